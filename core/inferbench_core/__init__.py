@@ -1,0 +1,1 @@
+"""Resource models, planning and scoring. Nothing here does I/O."""

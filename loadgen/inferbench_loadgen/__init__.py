@@ -1,0 +1,1 @@
+"""Sends the load of one point and records what happened."""

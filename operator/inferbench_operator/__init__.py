@@ -1,0 +1,1 @@
+"""Runs benchmarks in a cluster: observe, decide, act."""

@@ -1,0 +1,1 @@
+"""A stand-in engine and dcgm-exporter, for machines with no GPU."""
