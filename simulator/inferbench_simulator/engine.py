@@ -1,0 +1,139 @@
+"""The engine's edge: HTTP handlers fill a queue, and one loop plays the scheduler's steps in real time."""
+
+import asyncio
+import time
+import uuid
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from functools import partial
+
+from aiohttp import web
+from aiohttp.typedefs import Handler
+
+from inferbench_simulator import protocol
+from inferbench_simulator.exposition import BUSY_SECONDS, RUNNING_REQUESTS, family
+from inferbench_simulator.scheduler import Settings, Work, next_step
+from inferbench_simulator.server import listening
+
+MAX_BODY_BYTES = 64 * 2**20
+MAX_CATCH_UP_SECONDS = 0.1  # Making up for a longer stall would show as a burst of impossibly fast tokens.
+
+Tokens = asyncio.Semaphore  # Stands for a sequence, and is released once for each of its tokens.
+
+
+class Engine:
+    def __init__(self, model: str, settings: Settings, startup_seconds: float = 0) -> None:
+        self.model = model
+        self.settings = settings
+        self.ready_at = time.monotonic() + startup_seconds
+        self.queue: dict[Tokens, Work] = {}
+        self.batch: dict[Tokens, Work] = {}
+        self.arrival = asyncio.Event()
+        self.busy_seconds = 0.0
+        self.prompt_tokens = 0
+        self.output_tokens = 0
+        self.successes = {"stop": 0, "length": 0}
+
+    async def serve(self, host: str, port: int) -> None:
+        async with listening(self.app(), host, port):
+            await self.run_steps()
+
+    async def run_steps(self) -> None:
+        while True:
+            await self.arrival.wait()
+            due = time.monotonic()
+            while self.queue:
+                step = next_step(self.queue, self.settings)
+                self.batch = step.batch
+                # Deadlines add up, so that a late wake-up does not delay the steps after it.
+                due = max(due, time.monotonic() - MAX_CATCH_UP_SECONDS) + step.seconds
+                await asyncio.sleep(due - time.monotonic())
+                self.busy_seconds += step.seconds
+                self.prompt_tokens += step.prefilled_tokens
+                self.output_tokens += len(step.emitted)
+                for tokens in step.emitted:
+                    tokens.release()
+                for tokens, work in step.batch.items():
+                    if not work.output_tokens:
+                        self.queue.pop(tokens, None)
+                    elif tokens in self.queue:  # Its client may have left during the step.
+                        self.queue[tokens] = work
+            self.arrival.clear()
+
+    @contextmanager
+    def sequence(self, completion: protocol.Completion) -> Iterator[Tokens]:
+        tokens = Tokens(0)
+        self.queue[tokens] = Work(completion.prompt_tokens, completion.output_tokens)
+        self.arrival.set()
+        try:
+            yield tokens
+            self.successes[completion.finish_reason] += 1
+        finally:
+            self.queue.pop(tokens, None)
+
+    def app(self) -> web.Application:
+        app = web.Application(middlewares=[errors_as_json], client_max_size=MAX_BODY_BYTES)
+        app.router.add_post("/v1/chat/completions", partial(self.complete, chat=True))
+        app.router.add_post("/v1/completions", partial(self.complete, chat=False))
+        app.router.add_post("/tokenize", self.tokenize)
+        app.router.add_get("/v1/models", self.models)
+        app.router.add_get("/health", self.health)
+        app.router.add_get("/metrics", self.metrics)
+        return app
+
+    def require_ready(self) -> None:
+        if time.monotonic() < self.ready_at:
+            raise protocol.RequestError(503, "The model is loading.")
+
+    async def complete(self, request: web.Request, *, chat: bool) -> web.StreamResponse:
+        self.require_ready()
+        completion = protocol.plan_completion(
+            await request.read(), chat=chat, model=self.model, max_model_len=self.settings.max_model_len
+        )
+        identity = {"id": f"{'chatcmpl' if chat else 'cmpl'}-{uuid.uuid4().hex}", "created": int(time.time())}
+        if not completion.stream:
+            with self.sequence(completion) as tokens:
+                for _ in range(completion.output_tokens):
+                    await tokens.acquire()
+            return web.json_response(protocol.whole_reply(completion, identity))
+
+        response = web.StreamResponse(headers={"Content-Type": "text/event-stream; charset=utf-8"})
+        with suppress(ConnectionError), self.sequence(completion) as tokens:
+            await response.prepare(request)
+            for data in protocol.stream_writes(completion, identity):
+                await tokens.acquire()
+                await response.write(data)
+        return response
+
+    async def tokenize(self, request: web.Request) -> web.Response:
+        return web.json_response(protocol.tokenize(await request.read()))
+
+    async def models(self, _: web.Request) -> web.Response:
+        entry = {"id": self.model, "object": "model", "owned_by": "inferbench-simulator"}
+        return web.json_response({"object": "list", "data": [entry | {"max_model_len": self.settings.max_model_len}]})
+
+    async def health(self, _: web.Request) -> web.Response:
+        self.require_ready()
+        return web.Response()
+
+    async def metrics(self, _: web.Request) -> web.Response:
+        labels = {"engine": "0", "model_name": self.model}
+        running = len(self.batch.keys() & self.queue.keys())
+        figures = [
+            (RUNNING_REQUESTS, "gauge", "Requests in the batch.", running),
+            ("vllm:num_requests_waiting", "gauge", "Requests outside the batch.", len(self.queue) - running),
+            ("vllm:prompt_tokens_total", "counter", "Prompt tokens read.", self.prompt_tokens),
+            ("vllm:generation_tokens_total", "counter", "Tokens generated.", self.output_tokens),
+            (BUSY_SECONDS, "counter", "Time spent in steps.", self.busy_seconds),
+        ]
+        page = "".join(family(name, kind, description, [(labels, value)]) for name, kind, description, value in figures)
+        successes = [(labels | {"finished_reason": reason}, count) for reason, count in self.successes.items()]
+        return web.Response(text=page + family("vllm:request_success_total", "counter", "Requests done.", successes))
+
+
+@web.middleware
+async def errors_as_json(request: web.Request, handler: Handler) -> web.StreamResponse:
+    try:
+        return await handler(request)
+    except protocol.RequestError as error:
+        return web.json_response(error.body, status=error.status)

@@ -1,0 +1,16 @@
+"""Prometheus's text format. prometheus-client would rename DCGM's energy counter, which has no `_total`."""
+
+from collections.abc import Iterable, Mapping
+
+BUSY_SECONDS = "inferbench_simulator:busy_seconds_total"
+RUNNING_REQUESTS = "vllm:num_requests_running"
+
+ESCAPES = str.maketrans({"\\": r"\\", '"': r"\"", "\n": r"\n"})
+
+
+def family(name: str, kind: str, description: str, samples: Iterable[tuple[Mapping[str, str], float]]) -> str:
+    text = f"# HELP {name} {description}\n# TYPE {name} {kind}\n"
+    for labels, value in samples:
+        pairs = ",".join(f'{label}="{content.translate(ESCAPES)}"' for label, content in labels.items())
+        text += f"{name}{{{pairs}}} {value}\n"
+    return text

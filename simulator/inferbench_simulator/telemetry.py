@@ -1,0 +1,132 @@
+"""What a GPU's sensors would read under an engine's load, and the page on which dcgm-exporter would show it."""
+
+import math
+import uuid
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field
+
+from prometheus_client.parser import text_string_to_metric_families
+
+from inferbench_simulator.allocation import Allocation, Holder, Node
+from inferbench_simulator.exposition import BUSY_SECONDS, RUNNING_REQUESTS, family
+
+TDP_WATTS = {"NVIDIA A10G": 150, "NVIDIA A30": 165}
+FALLBACK_TDP_WATTS = 250
+IDLE_POWER_SHARE = 0.15  # Shares of the TDP.
+SINGLE_STREAM_POWER_SHARE = 0.7
+WEIGHTS_MEMORY_SHARE = 0.7  # Shares of the card's memory.
+CACHE_MEMORY_SHARE = 0.2
+HALF_SATURATING_SEQUENCES = 16
+AMBIENT_CELSIUS = 25
+RISE_AT_TDP_CELSIUS = 55
+THERMAL_LAG_SECONDS = 20
+
+
+@dataclass(frozen=True)
+class EngineReading:
+    at_seconds: float
+    busy_seconds: float
+    running: float
+
+
+@dataclass(frozen=True)
+class Load:
+    busy: float = 0  # The share of the time spent in steps.
+    saturation: float = 0  # Approaches 1 as the batch grows.
+
+
+@dataclass(frozen=True)
+class Gpu:
+    holder: Holder | None = None
+    utilization_percent: int = 0
+    used_mib: int = 0
+    power_watts: float = 0
+    energy_millijoules: float = 0
+    celsius: float = AMBIENT_CELSIUS
+
+
+@dataclass(frozen=True)
+class Snapshot:
+    at_seconds: float
+    gpus: Mapping[int, Gpu] = field(default_factory=dict)
+    readings: Mapping[Holder, EngineReading] = field(default_factory=dict)
+
+
+def parse_reading(page: str, at_seconds: float) -> EngineReading | None:
+    """Read an engine's /metrics. Any page but the simulator's gives None."""
+    try:
+        values = {each.name: each.value for metric in text_string_to_metric_families(page) for each in metric.samples}
+        return EngineReading(at_seconds, values[BUSY_SECONDS], values[RUNNING_REQUESTS])
+    except (LookupError, ValueError):
+        return None
+
+
+def load_between(before: EngineReading | None, now: EngineReading | None) -> Load:
+    if not before or not now:
+        return Load()
+    busy = (now.busy_seconds - before.busy_seconds) / (now.at_seconds - before.at_seconds)
+    # A step is counted when it ends, which can overshoot; a restarted engine counts from zero again.
+    return Load(min(max(busy, 0), 1), now.running / (now.running + HALF_SATURATING_SEQUENCES))
+
+
+def advance_gpu(gpu: Gpu, node: Node, holder: Holder | None, load: Load, seconds: float) -> Gpu:
+    busy_power_share = SINGLE_STREAM_POWER_SHARE + (1 - SINGLE_STREAM_POWER_SHARE) * load.saturation
+    power_share = IDLE_POWER_SHARE + (busy_power_share - IDLE_POWER_SHARE) * load.busy
+    power_watts = round(power_share * TDP_WATTS.get(node.gpu_model, FALLBACK_TDP_WATTS), 3)
+    memory_share = WEIGHTS_MEMORY_SHARE + CACHE_MEMORY_SHARE * load.saturation if holder else 0
+    settled_celsius = AMBIENT_CELSIUS + RISE_AT_TDP_CELSIUS * power_share
+    return Gpu(
+        holder=holder,
+        utilization_percent=round(100 * load.busy),
+        used_mib=round(memory_share * node.gpu_memory_mib),
+        power_watts=power_watts,
+        energy_millijoules=gpu.energy_millijoules + power_watts * seconds * 1000,
+        celsius=settled_celsius + (gpu.celsius - settled_celsius) * math.exp(-seconds / THERMAL_LAG_SECONDS),
+    )
+
+
+def advance(
+    before: Snapshot,
+    node: Node,
+    allocation: Allocation,
+    readings: Mapping[Holder, EngineReading],
+    at_seconds: float,
+) -> Snapshot:
+    holders = {index: holder for holder, indices in allocation.items() for index in indices}
+    gpus = {}
+    for index in range(node.gpu_count):
+        holder = holders.get(index)
+        load = load_between(before.readings.get(holder), readings.get(holder)) if holder else Load()
+        gpus[index] = advance_gpu(before.gpus.get(index, Gpu()), node, holder, load, at_seconds - before.at_seconds)
+    # An engine that misses one scrape is next compared with its last answer.
+    remembered = {holder: reading for holder, reading in before.readings.items() if holder in allocation}
+    return Snapshot(at_seconds, gpus, {**remembered, **readings})
+
+
+def gpu_labels(node: Node, index: int, holder: Holder | None) -> dict[str, str]:
+    workload = {"container": holder.container, "namespace": holder.namespace, "pod": holder.pod} if holder else {}
+    return {
+        "gpu": str(index),
+        "UUID": f"GPU-{uuid.uuid5(uuid.NAMESPACE_DNS, f'{index}.{node.name}')}",
+        "device": f"nvidia{index}",
+        "modelName": node.gpu_model,
+        "Hostname": node.name,
+        **workload,
+        "simulated": "true",
+    }
+
+
+def render(node: Node, snapshot: Snapshot) -> str:
+    labelled = [(gpu_labels(node, index, gpu.holder), gpu) for index, gpu in snapshot.gpus.items()]
+
+    def series(name: str, kind: str, description: str, read: Callable[[Gpu], float]) -> str:
+        return family(f"DCGM_FI_DEV_{name}", kind, description, [(labels, read(gpu)) for labels, gpu in labelled])
+
+    return (
+        series("GPU_UTIL", "gauge", "Simulated utilization, in %.", lambda gpu: gpu.utilization_percent)
+        + series("FB_USED", "gauge", "Simulated memory in use, in MiB.", lambda gpu: gpu.used_mib)
+        + series("FB_FREE", "gauge", "Simulated free memory, in MiB.", lambda gpu: node.gpu_memory_mib - gpu.used_mib)
+        + series("POWER_USAGE", "gauge", "Simulated power, in W.", lambda gpu: gpu.power_watts)
+        + series("TOTAL_ENERGY_CONSUMPTION", "counter", "Simulated, in mJ.", lambda gpu: round(gpu.energy_millijoules))
+        + series("GPU_TEMP", "gauge", "Simulated temperature, in C.", lambda gpu: round(gpu.celsius))
+    )

@@ -1,0 +1,29 @@
+import asyncio
+import sys
+
+import aiohttp
+
+COMMAND = [sys.executable, "-m", "inferbench_simulator", "engine"]
+
+
+async def test_the_last_of_a_repeated_flag_wins_and_sigterm_ends_the_engine_mid_stream():
+    flags = ["--model", "first", "--model", "last", "--port", "0", "--step-ms", "3600000"]
+    engine = await asyncio.create_subprocess_exec(*COMMAND, *flags, stderr=asyncio.subprocess.PIPE)
+    try:
+        async with asyncio.timeout(60), aiohttp.ClientSession() as client:
+            port = int((await engine.stderr.readline()).split()[-1])
+            body = {"model": "last", "prompt": "a", "stream": True}
+            async with client.post(f"http://127.0.0.1:{port}/v1/completions", json=body) as reply:
+                assert reply.status == 200
+                engine.terminate()
+                assert await engine.wait() == 0
+    finally:
+        if engine.returncode is None:
+            engine.kill()
+
+
+async def test_an_unknown_flag_is_named_and_exits_with_2():
+    engine = await asyncio.create_subprocess_exec(*COMMAND, "--bogus", stderr=asyncio.subprocess.PIPE)
+    _, message = await engine.communicate()
+    assert engine.returncode == 2
+    assert b"--bogus" in message

@@ -1,0 +1,173 @@
+import asyncio
+import json
+from contextlib import AsyncExitStack
+
+import aiohttp
+import pytest
+from prometheus_client.parser import text_string_to_metric_families
+
+from inferbench_simulator.engine import Engine
+from inferbench_simulator.scheduler import Settings
+from inferbench_simulator.server import listening
+
+MODEL = 'org/"quoted"'
+CHAT, COMPLETIONS = "/v1/chat/completions", "/v1/completions"
+MESSAGES = [{"role": "user", "content": "one two three"}]
+STREAM = {"model": MODEL, "stream": True, "ignore_eos": True}
+
+
+@pytest.fixture
+async def start():
+    async with AsyncExitStack() as stack:
+
+        async def start(startup_seconds=0, **overrides):
+            instant = {"step_ms": 0, "decode_ms_per_sequence": 0, "prefill_ms_per_token": 0, "max_model_len": 1000}
+            engine = Engine(MODEL, Settings(**instant | overrides), startup_seconds)
+            stack.callback(asyncio.create_task(engine.run_steps()).cancel)
+            port = await stack.enter_async_context(listening(engine.app(), "127.0.0.1", 0))
+            session = aiohttp.ClientSession(f"http://127.0.0.1:{port}", timeout=aiohttp.ClientTimeout(30))
+            return await stack.enter_async_context(session)
+
+        yield start
+
+
+@pytest.fixture
+async def client(start):
+    return await start()
+
+
+async def post(client, path, **body):
+    return await (await client.post(path, json=body)).json()
+
+
+async def events(client, path, **body):
+    reply = await client.post(path, json=STREAM | body)
+    assert reply.content_type == "text/event-stream"
+    *lines, done, end = (await reply.text()).split("\n\n")
+    assert (done, end) == ("data: [DONE]", "")
+    return [json.loads(line.removeprefix("data: ")) for line in lines]
+
+
+async def metrics(client):
+    families = list(text_string_to_metric_families(await (await client.get("/metrics")).text()))
+    assert all(sample.labels["model_name"] == MODEL for family in families for sample in family.samples)
+    return {family.name: sum(sample.value for sample in family.samples) for family in families}
+
+
+async def reaches(client, running, waiting):
+    for _ in range(2000):
+        now = await metrics(client)
+        if (now["vllm:num_requests_running"], now["vllm:num_requests_waiting"]) == (running, waiting):
+            return True
+        await asyncio.sleep(0.002)
+    return False
+
+
+async def test_a_chat_stream_is_the_role_then_a_token_a_chunk_then_usage(client):
+    *chunks, usage = await events(client, CHAT, messages=MESSAGES, max_tokens=2, stream_options={"include_usage": True})
+    assert [(chunk["choices"][0]["delta"], chunk["choices"][0]["finish_reason"]) for chunk in chunks] == [
+        ({"role": "assistant", "content": ""}, None),
+        ({"content": " this"}, None),
+        ({"content": " text"}, "length"),
+    ]
+    assert usage["choices"] == []
+    assert usage["usage"] == {"prompt_tokens": 7, "completion_tokens": 2, "total_tokens": 9}
+
+
+async def test_a_completion_stream_has_no_role_and_no_usage_unasked(client):
+    [chunk] = await events(client, COMPLETIONS, prompt="one", max_tokens=1)
+    assert chunk["choices"] == [{"index": 0, "text": " this", "finish_reason": "length"}]
+    assert "usage" not in chunk
+
+
+async def test_an_unstreamed_reply_has_the_tokens_that_its_usage_counts(client):
+    messages = [{"role": "user", "content": [{"type": "text", "text": "one two"}]}]
+    reply = await post(client, CHAT, messages=messages, max_completion_tokens=5)
+    counted = await post(client, "/tokenize", prompt=reply["choices"][0]["message"]["content"], unknown=1)
+    assert reply["usage"] == {"prompt_tokens": 6, "completion_tokens": 5, "total_tokens": 11}
+    assert counted["count"] == len(counted["tokens"]) == 5
+
+
+async def test_the_prompt_decides_where_output_stops_unless_eos_is_ignored(client):
+    first, again, other = [await post(client, COMPLETIONS, prompt=prompt, max_tokens=300) for prompt in "aab"]
+    assert first["choices"][0]["finish_reason"] == "stop"
+    assert first["usage"] == again["usage"] != other["usage"]
+    whole = await post(client, COMPLETIONS, prompt="a", ignore_eos=True)
+    assert whole["usage"]["total_tokens"] == 1000
+
+
+@pytest.mark.parametrize(
+    ("path", "body", "status", "words"),
+    [
+        (COMPLETIONS, {"model": "other", "prompt": "a"}, 404, "`other` does not exist"),
+        (COMPLETIONS, {"prompt": "a", "max_tokens": 1000}, 400, "maximum context length is 1000"),
+        (COMPLETIONS, {"prompt": "a " * 1000}, 400, "maximum context length is 1000"),
+        (COMPLETIONS, {"prompt": "a", "max_tokens": 0}, 400, "max_tokens"),
+        (COMPLETIONS, {"prompt": "a", "stream_options": {}}, 400, "stream: true"),
+        (COMPLETIONS, {"prompt": " "}, 400, "`prompt`"),
+        (COMPLETIONS, b"{", 400, "Malformed"),
+        (COMPLETIONS, b'{"prompt": "\xff"}', 400, "Malformed"),
+        (CHAT, {"prompt": "a"}, 400, "`messages`"),
+        (CHAT, {"messages": ["a"]}, 400, "messages[0]"),
+        ("/tokenize", {}, 400, "prompt"),
+    ],
+)
+async def test_a_bad_request_is_refused_with_the_reason(client, path, body, status, words):
+    reply = await client.post(path, data=body if isinstance(body, bytes) else json.dumps(body))
+    assert reply.status == status
+    assert words in (await reply.json())["error"]["message"]
+
+
+async def test_it_is_unavailable_while_it_starts(start):
+    starting, ready = await start(startup_seconds=3600), await start()
+    assert (await starting.get("/health")).status == 503
+    assert (await starting.post(COMPLETIONS, json={"prompt": "a"})).status == 503
+    assert (await ready.get("/health")).status == 200
+
+
+async def test_the_model_list_says_that_it_is_simulated(client):
+    [entry] = (await (await client.get("/v1/models")).json())["data"]
+    assert (entry["id"], entry["owned_by"]) == (MODEL, "inferbench-simulator")
+
+
+async def test_counters_add_up_over_concurrent_requests(start):
+    client = await start(max_sequences=2, step_ms=0.1)
+    await asyncio.gather(*(events(client, COMPLETIONS, prompt="a b c", max_tokens=4) for _ in range(5)))
+    now = await metrics(client)
+    assert now.pop("inferbench_simulator:busy_seconds") > 0
+    assert now == {
+        "vllm:num_requests_running": 0,
+        "vllm:num_requests_waiting": 0,
+        "vllm:prompt_tokens": 15,
+        "vllm:generation_tokens": 20,
+        "vllm:request_success": 5,
+    }
+
+
+async def test_a_client_that_hangs_up_frees_its_sequence_within_the_step(start):
+    client = await start(max_sequences=1, step_ms=3_600_000)
+    running, waiting = [await client.post(COMPLETIONS, json=STREAM | {"prompt": "a"}) for _ in range(2)]
+    assert await reaches(client, running=1, waiting=1)
+    waiting.close()
+    assert await reaches(client, running=1, waiting=0)
+    running.close()
+    assert await reaches(client, running=0, waiting=0)
+    assert (await metrics(client))["vllm:request_success"] == 0
+
+
+async def test_the_slot_of_a_client_that_hung_up_goes_to_the_next(start):
+    client = await start(max_sequences=1, step_ms=1, max_model_len=10**9)
+    endless = await client.post(COMPLETIONS, json=STREAM | {"prompt": "a"})
+    await endless.content.readline()
+    endless.close()
+    assert len(await events(client, COMPLETIONS, prompt="a", max_tokens=3)) == 3
+
+
+async def test_a_connection_serves_one_stream_after_another(client):
+    url = (await client.get("/health")).url
+    body = json.dumps(STREAM | {"prompt": "a", "max_tokens": 2})
+    reader, writer = await asyncio.open_connection(url.host, url.port)
+    for _ in range(2):
+        writer.write(f"POST {COMPLETIONS} HTTP/1.1\r\nHost: test\r\nContent-Length: {len(body)}\r\n\r\n{body}".encode())
+        assert b"[DONE]" in await reader.readuntil(b"\r\n0\r\n\r\n")
+    writer.close()
