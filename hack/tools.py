@@ -1,0 +1,73 @@
+"""Install pinned programs from conda-forge into CACHE/GROUP/bin. Needs no conda and no root."""
+
+import argparse
+import asyncio
+import shutil
+import sys
+from pathlib import Path
+
+from cache import CACHE, locked
+
+KUBERNETES_VERSION = "1.34.3"
+GROUPS = {
+    "kubernetes": [
+        f"kubernetes-server =={KUBERNETES_VERSION}",
+        f"kubernetes-client =={KUBERNETES_VERSION}",
+        f"kubernetes-node =={KUBERNETES_VERSION}",
+        "etcd ==3.4.16",
+        "coredns ==1.8.4",
+        "kubernetes-helm ==4.2.0",
+    ],
+    # On Linux the choice is between CPU and CUDA builds; macOS builds are named differently.
+    "llama": ["llama.cpp ==9222 cpu*" if sys.platform == "linux" else "llama.cpp ==9222"],
+    # The interpreter of the stand-in base image; wheels expect the system to have the C++ library.
+    "python": ["python 3.13.* *_cp313", "libstdcxx"],
+}
+
+
+class UnavailableError(Exception):
+    """conda-forge could not be reached, or has no such build for this machine."""
+
+
+async def solve_and_install(specs: list[str], prefix: Path) -> None:
+    import rattler  # Imported late, so that a run with nothing to do is instant.
+    from rattler import exceptions
+
+    try:
+        records = await rattler.solve(
+            ["conda-forge"],
+            specs,
+            gateway=rattler.Gateway(cache_dir=CACHE / "conda" / "index"),
+            virtual_packages=rattler.VirtualPackage.detect(),
+        )
+        await rattler.install(records, prefix, cache_dir=CACHE / "conda" / "packages", show_progress=False)
+    except (exceptions.GatewayError, exceptions.SolverError, exceptions.InstallerError) as error:
+        raise UnavailableError(str(error).strip()) from error
+
+
+def install(group: str) -> None:
+    prefix = CACHE / group
+    receipt = prefix / "installed.txt"  # Written last: a folder without it is an interrupted install.
+    wanted = "".join(f"{spec}\n" for spec in GROUPS[group])
+    with locked(group):
+        if receipt.exists() and receipt.read_text() == wanted:
+            return
+        print(f"tools: installing {group} into {prefix}", file=sys.stderr)
+        if prefix.exists():
+            shutil.rmtree(prefix)
+        asyncio.run(solve_and_install(GROUPS[group], prefix))
+        receipt.write_text(wanted)
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("groups", nargs="+", choices=GROUPS)
+    for group in parser.parse_args().groups:
+        try:
+            install(group)
+        except UnavailableError as error:
+            sys.exit(f"tools: cannot install {group} from conda-forge: {error}")
+
+
+if __name__ == "__main__":
+    main()
