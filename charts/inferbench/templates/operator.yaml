@@ -1,0 +1,49 @@
+apiVersion: apps/v1
+kind: Deployment
+metadata:
+  name: {{ .Release.Name }}
+  namespace: {{ .Release.Namespace }}
+  labels: {{- include "inferbench.labels" . | nindent 4 }}
+spec:
+  replicas: 1
+  strategy: {type: Recreate}  # there is no leader election, and a pause costs a run nothing
+  selector:
+    matchLabels: {{- include "inferbench.selector" . | nindent 6 }}
+  template:
+    metadata:
+      labels: {{- include "inferbench.labels" . | nindent 8 }}
+    spec:
+      serviceAccountName: {{ .Release.Name }}
+      enableServiceLinks: false
+      imagePullSecrets: {{ toJson .Values.imagePullSecrets }}
+      nodeSelector: {{ toJson .Values.nodeSelector }}
+      tolerations: {{ toJson .Values.tolerations }}
+      containers:
+        - name: operator
+          image: {{ include "inferbench.image" . | quote }}
+          imagePullPolicy: {{ .Values.image.pullPolicy }}
+          command: [python, -m, inferbench_operator]
+          args:
+            - --image={{ include "inferbench.image" . }}
+            - --image-pull-policy={{ .Values.image.pullPolicy }}
+            - --health-url=http://0.0.0.0:8081/healthz
+            {{- range .Values.exporterNamespaces }}
+            - --exporter-namespace={{ . }}
+            {{- end }}
+          env:
+            - {name: USER, value: inferbench}  # Kopf looks up a user name, which an arbitrary UID lacks
+          startupProbe:
+            httpGet: {path: /healthz, port: 8081}
+            periodSeconds: 1
+            failureThreshold: 120
+          livenessProbe:
+            httpGet: {path: /healthz, port: 8081}
+            periodSeconds: 30
+            timeoutSeconds: 10
+          resources: {{ toJson .Values.resources }}
+          securityContext:
+            allowPrivilegeEscalation: false
+            capabilities: {drop: [ALL]}
+            readOnlyRootFilesystem: true
+            runAsNonRoot: true
+            seccompProfile: {type: RuntimeDefault}

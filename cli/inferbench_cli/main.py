@@ -1,0 +1,92 @@
+"""The commands. Data goes to stdout and progress to stderr; exit status 1 is a failed run and 2 is bad input."""
+
+import asyncio
+import sys
+from importlib.metadata import version
+from pathlib import Path
+from typing import BinaryIO
+
+import click
+import yaml
+
+from inferbench_cli import engine_process, folder, plan, table
+from inferbench_cli.inputs import BadInputError, localize, read_benchmarks
+from inferbench_cli.local import LocalRun
+from inferbench_cli.progress import run_with_progress
+from inferbench_core import engines
+from inferbench_core.planning import resolve
+
+DISTRIBUTION = "inference-benchmark-operator"
+
+
+@click.group(context_settings={"help_option_names": ["-h", "--help"]})
+@click.version_option(package_name=DISTRIBUTION)
+def main() -> None:
+    """Benchmark LLM inference."""
+
+
+@main.command("plan")
+@click.argument("file", type=click.File("rb"))
+@click.option("--manifests", is_flag=True, help="Print the objects that a run would create, as YAML.")
+def plan_command(file: BinaryIO, manifests: bool) -> None:
+    """Validate FILE offline, and show what it would do."""
+    benchmarks = read_benchmarks(file)
+    if manifests:
+        image = f"inferbench:{version(DISTRIBUTION)}"
+        objects = [each for benchmark in benchmarks for each in plan.objects(benchmark, image)]
+        click.echo(yaml.safe_dump_all(objects, sort_keys=False), nl=False)
+    else:
+        click.echo("\n\n".join(map(plan.describe, benchmarks)))
+
+
+def _parse_claims(context: click.Context, option: click.Parameter, values: tuple[str, ...]) -> dict[str, Path]:
+    if any("=" not in value for value in values):
+        raise click.BadParameter("write it as NAME=FOLDER")
+    return {name: Path(path).expanduser() for name, _, path in (value.partition("=") for value in values)}
+
+
+@main.command("run")
+@click.argument("file", type=click.File("rb"))
+@click.option(
+    "-o",
+    "--output",
+    type=click.Path(file_okay=False, path_type=Path),
+    help="The results folder.  [default: results/NAME]",
+)
+@click.option("--overwrite", is_flag=True, help="Replace the results that the folder holds.")
+@click.option(
+    "--claim",
+    "claims",
+    multiple=True,
+    metavar="NAME=FOLDER",
+    callback=_parse_claims,
+    help="Read pvc://NAME from this folder. May be repeated.",
+)
+def run_command(file: BinaryIO, output: Path | None, overwrite: bool, claims: dict[str, Path]) -> None:
+    """Run FILE with no cluster, against its endpoint or an engine started on this machine."""
+    benchmark, *others = read_benchmarks(file)
+    if others:
+        raise BadInputError(f"{file.name} holds {1 + len(others)} benchmarks; put the one to run in a file of its own")
+    spec = localize(resolve(benchmark.spec), Path(file.name).parent, claims)
+    if spec.engine and not engine_process.find_program(spec):
+        program = engines.adapter(spec).program[0]
+        raise BadInputError(f"spec.engine.type: {program} is not on PATH; install it, or use an endpoint")
+    output = output or Path("results", benchmark.name)
+    if folder.holds_results(output) and not overwrite:
+        raise BadInputError(f"{output} holds an earlier run; choose another folder with -o, or add --overwrite")
+    try:
+        folder.clear(output)
+    except OSError as error:
+        raise BadInputError(f"cannot write to {output}: {error.strerror}") from None
+    if spec.gpu and spec.gpu.model:
+        click.echo(
+            f"Note: nothing checks that this machine's GPU is the {spec.gpu.model} that the spec names.", err=True
+        )
+
+    try:
+        status = asyncio.run(run_with_progress(LocalRun(benchmark, spec, output)))
+    except OSError as error:
+        raise click.ClickException(f"{error}; the finished points are in {output}") from None
+    click.echo(table.render(benchmark.name, status))
+    click.echo(f"\nThe results are in {output}.", err=True)
+    sys.exit(0 if status.holds("Ready") else 1)

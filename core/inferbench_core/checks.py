@@ -1,0 +1,152 @@
+"""Can this number be trusted? Small checks over one point, each with a stable reason and a remedy."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+
+import numpy as np
+
+from inferbench_core import gpus
+from inferbench_core.measurement import Measurement
+from inferbench_core.spec import Scenario, Spec
+from inferbench_core.statistics import quantiles
+from inferbench_core.status import Caveat, Environment, Result
+from inferbench_core.successes import Successes
+
+# These void the whole benchmark.
+VOIDING = frozenset({"ClientSaturated", "ClockStepped", "WrongGpu"})
+# These keep a point from being the best one or meeting the SLO.
+DISQUALIFYING = frozenset({"TooManyErrors", "NoRequestsInWindow"})
+
+# The client's lag counts when it passes both: a time, and a share of the figure that it could have moved.
+LAG_TOLERANCE_US = 2000
+LAG_TOLERANCE_SHARE = 0.01
+
+
+@dataclass(frozen=True)
+class Evidence:
+    spec: Spec
+    scenario: Scenario
+    environment: Environment
+    first_attempt: int
+    repeats: list[Measurement]
+    successes: Successes
+    result: Result
+
+
+def too_many_errors(evidence: Evidence) -> str | None:
+    requests, limit = evidence.result.requests, evidence.scenario.load.max_error_rate
+    sent = requests.succeeded + requests.failed
+    stopped = any(repeat.stopped_early and not repeat.client.clock_step_us for repeat in evidence.repeats)
+    if not requests.failed or (requests.failed / sent <= limit and requests.succeeded and not stopped):
+        return None
+    kind = max(requests.errors, key=requests.errors.__getitem__)
+    example = next(
+        repeat.totals.error_messages.get(kind) for repeat in evidence.repeats if kind in repeat.totals.errors
+    )
+    return (
+        f"{requests.failed} of {sent} requests failed{', so the point was stopped' * stopped} "
+        f"(load.maxErrorRate is {limit:g}). Mostly {kind}: {example}"
+    )
+
+
+def no_requests_in_window(evidence: Evidence) -> str | None:
+    if evidence.result.requests.succeeded or evidence.result.requests.failed:
+        return None
+    return "Replies take longer than the window, so no request was sent in it. Raise load.duration."
+
+
+def client_saturated(evidence: Evidence) -> str | None:
+    symptom = _ttft_in_doubt(evidence) or _chunks_read_late(evidence) or _clients_kept_waiting(evidence)
+    return symptom and f"The load generator fell behind: {symptom}. Give it a core of its own, or lower the load."
+
+
+def _ttft_in_doubt(evidence: Evidence) -> str | None:
+    successes = evidence.successes
+    if not successes.weight.any():
+        return None
+    reported_us = quantiles(*successes.measured(successes.ttft_us))
+    doubt_us = reported_us - quantiles(*successes.measured(successes.ttft_us - successes.ttft_doubt_us))
+    if np.any(doubt_us > np.maximum(LAG_TOLERANCE_US, LAG_TOLERANCE_SHARE * reported_us)):
+        return f"a TTFT percentile may be up to {doubt_us.max() / 1000:.1f} ms too high"
+    return None
+
+
+def _chunks_read_late(evidence: Evidence) -> str | None:
+    chunks = sum(repeat.client.chunks for repeat in evidence.repeats)
+    late = sum(repeat.client.late_chunks for repeat in evidence.repeats)
+    return (
+        f"{late / chunks:.1%} of the chunks were read too late to time" if late > LAG_TOLERANCE_SHARE * chunks else None
+    )
+
+
+def _clients_kept_waiting(evidence: Evidence) -> str | None:
+    result = evidence.result
+    waited_us = sum(repeat.client.turnaround_us for repeat in evidence.repeats)
+    share = waited_us / 1e6 / (result.seconds * result.concurrency)
+    if share > LAG_TOLERANCE_SHARE and waited_us > LAG_TOLERANCE_US * (
+        result.requests.succeeded + result.requests.failed
+    ):
+        return f"its clients spent {share:.1%} of the time between requests"
+    return None
+
+
+def clock_stepped(evidence: Evidence) -> str | None:
+    step_us = max(repeat.client.clock_step_us for repeat in evidence.repeats)
+    if not step_us:
+        return None
+    return f"The load generator's clock jumped by {step_us / 1000:.1f} ms, so the point was stopped. Measure again."
+
+
+def wrong_gpu(evidence: Evidence) -> str | None:
+    asked, environment = evidence.spec.gpu, evidence.environment
+    if not asked or not environment.node:
+        return None
+    right_card = not asked.model or environment.gpu_product in gpus.products(asked.model)
+    if right_card and environment.gpu_count == asked.count:
+        return None
+    return (
+        f"The engine had {environment.gpu_count or 0} x {environment.gpu_product or 'GPU'} on {environment.node}, "
+        f"not {asked.count} x {asked.model or 'GPU'}. Check what engine.podTemplate overrides."
+    )
+
+
+def pod_changed(evidence: Evidence) -> str | None:
+    attempt = max(repeat.attempt for repeat in evidence.repeats)
+    if attempt == evidence.first_attempt:
+        return None
+    return f"Measured in attempt {attempt}, with other pods than the run's first point. See status.run.disruptions."
+
+
+def rows_sampled(evidence: Evidence) -> str | None:
+    if not evidence.result.estimated:
+        return None
+    return (
+        f"TTFT, TPOT, E2E and goodput are estimated from {np.count_nonzero(evidence.successes.weight)} of "
+        f"{evidence.result.requests.succeeded} successes, as a run stores at most 2 MiB of rows."
+    )
+
+
+def no_gpu_telemetry(evidence: Evidence) -> str | None:
+    if not evidence.spec.gpu or evidence.result.gpu:
+        return None
+    return f"No GPU figures: {evidence.repeats[0].telemetry.problem}."
+
+
+CHECKS: dict[str, Callable[[Evidence], str | None]] = {
+    "TooManyErrors": too_many_errors,
+    "NoRequestsInWindow": no_requests_in_window,
+    "ClientSaturated": client_saturated,
+    "ClockStepped": clock_stepped,
+    "WrongGpu": wrong_gpu,
+    "PodChanged": pod_changed,
+    "RowsSampled": rows_sampled,
+    "NoGpuTelemetry": no_gpu_telemetry,
+}
+
+
+def warnings(evidence: Evidence) -> list[Caveat]:
+    return [Caveat(reason=reason, message=message) for reason, check in CHECKS.items() if (message := check(evidence))]
+
+
+def is_usable(result: Result) -> bool:
+    return not any(warning.reason in DISQUALIFYING for warning in result.warnings)

@@ -1,0 +1,178 @@
+"""What happened in one repeat of a point. It holds no judgement, so it can be scored again against any SLO."""
+
+import gzip
+import json
+import random
+import zlib
+from datetime import datetime
+from typing import Annotated, Literal, Self
+
+from pydantic import Field, NonNegativeFloat, NonNegativeInt, PositiveInt, ValidationError, model_validator
+
+from inferbench_core.schema import Model
+
+FORMAT_VERSION = 1
+MAX_STORED_BYTES = 1_000_000  # a ConfigMap holds 1 MiB
+MAX_UNPACKED_BYTES = 64 << 20
+
+Count = Annotated[int, Field(ge=0, lt=2**53)]
+Clock = Literal["kernel", "user"]
+
+
+class MeasurementError(Exception):
+    pass
+
+
+class Point(Model):
+    """One scenario at one load, and which repeat of it."""
+
+    scenario: str
+    concurrency: PositiveInt
+    repeat: PositiveInt
+
+    def __str__(self) -> str:
+        return f"{self.scenario} at concurrency {self.concurrency}" + (f", repeat {self.repeat}" * (self.repeat > 1))
+
+
+class Rows(Model):
+    """A row for each request that was alive in the window, stored by column."""
+
+    sent_us: list[Annotated[int, Field(gt=-(2**53), lt=2**53)]] = []
+    """From the window's start. A request from the warm-up is negative: it adds to rates, not to latencies."""
+    ttft_us: list[Count | None] = []
+    e2e_us: list[Count] = Field([], alias="e2eUs")
+    """For a failure, the time until it failed."""
+    input_tokens: list[Count | None] = []
+    output_tokens: list[Count | None] = []
+    ttft_doubt_us: list[Count] = []
+    """By how much a late read may have overstated the TTFT."""
+    error: list[str | None] = []
+
+    @model_validator(mode="after")
+    def check_columns(self) -> Self:
+        if len({len(column) for _, column in self}) > 1:
+            raise ValueError("the columns differ in length")
+        return self
+
+    def __len__(self) -> int:
+        return len(self.sent_us)
+
+    def take(self, indices: list[int]) -> "Rows":
+        return Rows(**{name: [column[index] for index in indices] for name, column in self})
+
+
+class Totals(Model):
+    """Exact even when the rows are a sample."""
+
+    succeeded: Count = 0
+    errors: dict[str, Count] = {}
+    error_messages: dict[str, str] = {}
+    """The first message of each kind of failure."""
+    input_tokens: Count = 0
+    output_tokens: Count = 0
+    window_requests: NonNegativeFloat = 0
+    """Successes, each weighed by the share of its life inside the window; input tokens likewise."""
+    window_input_tokens: NonNegativeFloat = 0
+    window_output_tokens: NonNegativeFloat = 0
+    """Counted as they arrived."""
+    busiest_second_tokens: NonNegativeFloat | None = None
+    peak_concurrency: Count = 0
+
+
+class Gaps(Model):
+    """The gaps between output chunks, counted by their length rounded to three digits."""
+
+    counts_by_us: dict[Count, PositiveInt] = {}
+    total_us: Count = 0
+    max_us: Count = 0
+
+
+class ClientHealth(Model):
+    """What the load generator saw of its own timing."""
+
+    clock: Clock = "kernel"
+    clock_step_us: Count = 0
+    chunks: Count = 0
+    late_chunks: Count = 0
+    """Chunks read so late that their own arrival time was lost."""
+    turnaround_us: Count = 0
+    """Time that clients spent between one reply's end and their next request, in total."""
+
+
+class GpuSample(Model):
+    at_us: NonNegativeInt
+    uuid: str
+    utilization_percent: NonNegativeFloat | None = None
+    memory_mib: NonNegativeFloat | None = None
+    power_watts: NonNegativeFloat | None = None
+
+
+class Telemetry(Model):
+    samples: list[GpuSample] = []
+    """One for each GPU and each refresh of the exporter inside the window."""
+    simulated: bool = False
+    problem: str | None = None
+    """Why there are no samples."""
+
+
+class Measurement(Model):
+    format_version: Literal[1] = 1
+    point: Point
+    attempt: PositiveInt = 1
+    started_at: datetime
+    window_us: Annotated[int, Field(gt=0, lt=2**53)]
+    stopped_early: bool = False
+    simulated: bool = False
+    tokenizer: str = ""
+    rows: Rows
+    rows_sampled: bool = False
+    """The rows are a uniform sample of the successes."""
+    totals: Totals
+    gaps: Gaps = Gaps()
+    client: ClientHealth = ClientHealth()
+    telemetry: Telemetry = Telemetry()
+
+
+def encode(measurement: Measurement) -> bytes:
+    return _pack(measurement.model_dump_json(exclude_none=True))
+
+
+def decode(stored: bytes) -> Measurement:
+    try:
+        unpacker = zlib.decompressobj(wbits=31)
+        text = unpacker.decompress(stored, MAX_UNPACKED_BYTES)
+        if not unpacker.eof:
+            raise MeasurementError(f"a measurement is cut short, or unpacks to over {MAX_UNPACKED_BYTES >> 20} MiB")
+        data = json.loads(text)
+        if (version := data["formatVersion"]) != FORMAT_VERSION:
+            raise MeasurementError(f"a measurement has format {version!r:.20}; this inferbench reads {FORMAT_VERSION}")
+        return Measurement.model_validate(data)
+    except ValidationError as error:
+        first = error.errors()[0]
+        raise MeasurementError(f"a measurement is damaged at {first['loc']}: {first['msg']}") from None
+    except (zlib.error, ValueError, KeyError, TypeError, RecursionError) as error:
+        raise MeasurementError(f"a measurement is damaged: {error}") from None
+
+
+def stored_row_bytes(rows: Rows) -> int:
+    return len(_pack(rows.model_dump_json()))
+
+
+def fit_rows(measurement: Measurement, max_row_bytes: int) -> Measurement:
+    """The measurement itself if its rows fit, else with as large a sample of them as does."""
+    rows = measurement.rows
+    size = stored_row_bytes(rows)
+    if size <= max_row_bytes:
+        return measurement
+    kept = [index for index, error in enumerate(rows.error) if error is None]
+    random.Random(0).shuffle(kept)
+    while True:
+        kept = kept[: max(1, int(len(rows) * 0.98 * max_row_bytes / size))]
+        rows = measurement.rows.take(sorted(kept))
+        size = stored_row_bytes(rows)
+        if size <= max_row_bytes or len(kept) <= 1:
+            return measurement.replace(rows=rows, rows_sampled=True)
+
+
+def _pack(text: str) -> bytes:
+    return gzip.compress(text.encode(), compresslevel=4, mtime=0)

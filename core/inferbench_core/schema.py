@@ -1,0 +1,123 @@
+"""What the resource models are built from, so that Python and the API server enforce the same rules."""
+
+import re
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Annotated, Any, ClassVar, Self, TypeVar
+
+from pydantic import (
+    BaseModel,
+    BeforeValidator,
+    ConfigDict,
+    GetCoreSchemaHandler,
+    GetJsonSchemaHandler,
+    WithJsonSchema,
+    model_validator,
+)
+from pydantic.alias_generators import to_camel
+from pydantic_core import CoreSchema, core_schema
+
+Json = dict[str, Any]
+T = TypeVar("T")
+
+
+class Model(BaseModel):
+    """An immutable value, named in camel case on the wire."""
+
+    model_config = ConfigDict(
+        alias_generator=to_camel,
+        allow_inf_nan=False,
+        defer_build=True,
+        frozen=True,
+        serialize_by_alias=True,
+        use_attribute_docstrings=True,
+        validate_by_name=True,
+    )
+
+    def replace(self, **changes: Any) -> Self:
+        return self.model_copy(update=changes)
+
+
+@dataclass(frozen=True)
+class Rule:
+    """One constraint, said twice: in CEL for `kubectl apply`, and in Python for everything else."""
+
+    cel: str
+    holds: Callable[[Any], object]
+    message: str
+
+    def check(self, value: T) -> T:
+        if not self.holds(value):
+            raise ValueError(self.message)
+        return value
+
+    def add_to(self, schema: Json) -> Json:
+        rules = [*schema.get("x-kubernetes-validations", []), {"rule": self.cel, "message": self.message}]
+        return schema | {"x-kubernetes-validations": rules}
+
+    def __get_pydantic_core_schema__(self, source: Any, handler: GetCoreSchemaHandler) -> CoreSchema:
+        return core_schema.no_info_after_validator_function(self.check, handler(source))
+
+    def __get_pydantic_json_schema__(self, schema: CoreSchema, handler: GetJsonSchemaHandler) -> Json:
+        return self.add_to(handler(schema))
+
+
+def matches(pattern: str, message: str) -> Rule:
+    return Rule(f"self.matches(r'^({pattern})$')", re.compile(pattern).fullmatch, message)
+
+
+class Section(Model):
+    """A part of a manifest. It is as strict as the API server: no unknown field and no coercion."""
+
+    model_config = ConfigDict(extra="forbid", strict=True)
+    rules: ClassVar[list[Rule]] = []
+
+    @model_validator(mode="before")
+    @classmethod
+    def drop_nulls(cls, data: Any) -> Any:
+        """The API server reads `slo:` with nothing after it as no `slo`."""
+        return {key: value for key, value in data.items() if value is not None} if isinstance(data, dict) else data
+
+    @model_validator(mode="after")
+    def check_rules(self) -> Self:
+        for rule in self.rules:
+            rule.check(self)
+        return self
+
+    @classmethod
+    def __get_pydantic_json_schema__(cls, schema: CoreSchema, handler: GetJsonSchemaHandler) -> Json:
+        reference = handler(schema)
+        definition = handler.resolve_ref_schema(reference)
+        definition.pop("x-kubernetes-validations", None)  # pydantic calls this once for each use of the class
+        for rule in cls.rules:
+            definition |= rule.add_to(definition)
+        return reference
+
+
+_SECONDS_PER_UNIT = {"ms": 0.001, "s": 1, "m": 60, "h": 3600}
+_DURATION_PART = r"([0-9]{1,9}(?:\.[0-9]{1,9})?)(ms|s|m|h)"
+_DURATION = f"^(?:{_DURATION_PART}){{1,4}}$"
+
+
+def seconds(duration: str) -> float:
+    return sum(float(amount) * _SECONDS_PER_UNIT[unit] for amount, unit in re.findall(_DURATION_PART, duration))
+
+
+def microseconds(duration: str) -> int:
+    return round(seconds(duration) * 1e6)
+
+
+def _duration_from(least: str) -> Rule:
+    return Rule(
+        f"type(self) == string && duration(self) >= duration('{least}') && duration(self) <= duration('720h')",
+        lambda text: re.fullmatch(_DURATION, text) and seconds(least) <= seconds(text) <= seconds("720h"),
+        f"must be a duration with its unit, such as 200ms, 30s or 1h30m, from {least} to 720h",
+    )
+
+
+# A bare number passes the type check, so that the rule can tell its author what is missing.
+_DurationText = Annotated[
+    str, BeforeValidator(str), WithJsonSchema({"x-kubernetes-int-or-string": True, "pattern": _DURATION})
+]
+Duration = Annotated[_DurationText, _duration_from("1ms")]
+DurationOrZero = Annotated[_DurationText, _duration_from("0s")]

@@ -1,0 +1,128 @@
+"""Results are a pure function of the stored measurements and the SLO."""
+
+from collections import Counter, defaultdict
+from collections.abc import Sequence
+from statistics import fmean
+
+import numpy as np
+
+from inferbench_core import checks
+from inferbench_core.measurement import Measurement
+from inferbench_core.schema import microseconds
+from inferbench_core.spec import Slo, Spec
+from inferbench_core.statistics import distribution_ms, gap_distribution_ms, quantiles
+from inferbench_core.status import Environment, Goodput, GpuUse, RequestCounts, Result, Throughput, TokenCounts
+from inferbench_core.successes import Successes, pool
+
+
+def score(spec: Spec, measurements: Sequence[Measurement], environment: Environment) -> list[Result]:
+    repeats_by_point = defaultdict(list)
+    for measurement in measurements:
+        repeats_by_point[measurement.point.scenario, measurement.point.concurrency].append(measurement)
+    results = []
+    for (name, _), repeats in repeats_by_point.items():
+        scenario, successes = spec.scenario(name), pool(repeats)
+        result = _figures(repeats, successes, spec.slo_of(scenario))
+        evidence = checks.Evidence(spec, scenario, environment, measurements[0].attempt, repeats, successes, result)
+        results.append(result.replace(warnings=checks.warnings(evidence)))
+    return results
+
+
+def meets_slo(result: Result) -> bool:
+    return checks.is_usable(result) and result.goodput is not None and result.goodput.slo_met
+
+
+def best_point(results: Sequence[Result], scenario: str) -> Result | None:
+    usable = [result for result in results if result.scenario == scenario and checks.is_usable(result)]
+    if good := [result for result in usable if meets_slo(result)]:
+        return max(good, key=lambda result: result.throughput.requests_per_second)
+    return max(usable, key=lambda result: result.throughput.output_tokens_per_second, default=None)
+
+
+def _figures(repeats: list[Measurement], successes: Successes, slo: Slo | None) -> Result:
+    totals = [measurement.totals for measurement in repeats]
+    seconds = sum(measurement.window_us for measurement in repeats) / 1e6
+    errors = sum((Counter(total.errors) for total in totals), Counter[str]())
+    requests = RequestCounts(succeeded=sum(total.succeeded for total in totals), failed=errors.total(), errors=errors)
+    return Result(
+        scenario=repeats[0].point.scenario,
+        concurrency=repeats[0].point.concurrency,
+        repeats=len(repeats),
+        simulated=any(measurement.simulated for measurement in repeats),
+        estimated=any(measurement.rows_sampled for measurement in repeats),
+        seconds=seconds,
+        peak_concurrency=max(total.peak_concurrency for total in totals),
+        requests=requests,
+        tokens=TokenCounts(
+            input=sum(total.input_tokens for total in totals), output=sum(total.output_tokens for total in totals)
+        ),
+        ttft_ms=distribution_ms(*successes.measured(successes.ttft_us)),
+        tpot_ms=distribution_ms(*successes.measured(successes.tpot_us)),
+        itl_ms=gap_distribution_ms([measurement.gaps for measurement in repeats]),
+        e2e_ms=distribution_ms(*successes.measured(successes.e2e_us)),
+        throughput=_throughput(repeats, successes, seconds),
+        goodput=_goodput(successes, slo, requests, seconds) if slo else None,
+        gpu=_gpu_use(repeats),
+    )
+
+
+def _throughput(repeats: list[Measurement], successes: Successes, seconds: float) -> Throughput:
+    totals = [measurement.totals for measurement in repeats]
+    input_rate = sum(total.window_input_tokens for total in totals) / seconds
+    output_rate = sum(total.window_output_tokens for total in totals) / seconds
+    peaks = [total.busiest_second_tokens for total in totals if total.busiest_second_tokens is not None]
+
+    def median(values: np.ndarray) -> float | None:
+        values, weights = successes.measured(values)
+        return float(quantiles(values, weights, [0.5])[0]) if len(values) else None
+
+    tpot_us = median(successes.tpot_us)
+    tokens_per_us = median(successes.output_tokens / np.maximum(successes.e2e_us, 1))
+    return Throughput(
+        requests_per_second=_rounded(sum(total.window_requests for total in totals) / seconds),
+        input_tokens_per_second=_rounded(input_rate),
+        output_tokens_per_second=_rounded(output_rate),
+        total_tokens_per_second=_rounded(input_rate + output_rate),
+        peak_output_tokens_per_second=_rounded(max(*peaks, output_rate)) if peaks else None,
+        decode_tokens_per_second_per_user=_rounded(1e6 / tpot_us) if tpot_us else None,
+        e2e_tokens_per_second_per_user=_rounded(1e6 * tokens_per_us) if tokens_per_us else None,
+    )
+
+
+def _goodput(successes: Successes, slo: Slo, requests: RequestCounts, seconds: float) -> Goodput:
+    good = np.ones(len(successes.weight), bool)
+    for limit, values_us in ((slo.ttft, successes.ttft_us), (slo.tpot, successes.tpot_us), (slo.e2e, successes.e2e_us)):
+        if limit:
+            good &= ~(values_us > microseconds(limit))  # so that the NaN of a single token passes
+    sent = requests.succeeded + requests.failed
+    # Rounded, so that the weights of a sample add up to a whole number of requests.
+    attainment = round(successes.weight[good].sum()) / sent if sent else None
+    return Goodput(
+        requests_per_second=_rounded(successes.rate_weight[good].sum() / seconds),
+        output_tokens_per_second=_rounded((successes.rate_weight * successes.output_tokens)[good].sum() / seconds),
+        attainment=None if attainment is None else _rounded(attainment),
+        slo_met=attainment is not None and attainment >= slo.attainment,
+    )
+
+
+def _gpu_use(repeats: list[Measurement]) -> GpuUse | None:
+    sampled = [measurement.telemetry for measurement in repeats if measurement.telemetry.samples]
+    if not sampled:
+        return None
+    samples = [sample for telemetry in sampled for sample in telemetry.samples]
+    utilizations = [sample.utilization_percent for sample in samples if sample.utilization_percent is not None]
+    memories = [sample.memory_mib for sample in samples if sample.memory_mib is not None]
+    powers = [sample.power_watts for sample in samples if sample.power_watts is not None]
+    gpu_count = max(len({sample.uuid for sample in telemetry.samples}) for telemetry in sampled)
+    return GpuUse(
+        source="dcgm",
+        simulated=any(telemetry.simulated for telemetry in sampled),
+        utilization_percent=round(fmean(utilizations), 1) if utilizations else None,
+        mean_memory_mib=round(fmean(memories), 1) if memories else None,
+        peak_memory_mib=max(memories, default=None),
+        mean_power_watts=round(fmean(powers) * gpu_count, 1) if powers else None,
+    )
+
+
+def _rounded(value: float) -> float:
+    return float(f"{value:.7g}")

@@ -1,0 +1,249 @@
+"""The status of an InferenceBenchmark. A figure that was not measured is absent, never 0."""
+
+from datetime import datetime
+from typing import Literal
+
+from pydantic import Field
+
+from inferbench_core.measurement import Clock
+from inferbench_core.schema import Json, Model
+
+Phase = Literal["Pending", "Starting", "Running", "Succeeded", "Failed"]
+Truth = Literal["True", "False", "Unknown"]
+
+
+class Distribution(Model):
+    mean: float
+    """The mean."""
+    p50: float
+    """The median."""
+    p90: float
+    """The 90th percentile."""
+    p95: float
+    """The 95th percentile."""
+    p99: float
+    """The 99th percentile."""
+    max: float
+    """The largest value."""
+
+
+class RequestCounts(Model):
+    succeeded: int
+    """Requests with status 200, some output, no error event and a finish reason."""
+    failed: int
+    """All other requests."""
+    errors: dict[str, int] = {}
+    """The failures, counted by kind."""
+
+
+class TokenCounts(Model):
+    input: int
+    """Input tokens of the successes, as the engine counted them."""
+    output: int
+    """Output tokens of the successes, as the engine counted them."""
+
+
+class Throughput(Model):
+    requests_per_second: float
+    """Successes per second."""
+    input_tokens_per_second: float
+    """Input tokens per second."""
+    output_tokens_per_second: float
+    """Output tokens per second."""
+    total_tokens_per_second: float
+    """Input and output tokens per second."""
+    peak_output_tokens_per_second: float | None = None
+    """Output tokens in the busiest whole second, and never less than the mean."""
+    decode_tokens_per_second_per_user: float | None = None
+    """The speed at which one user's reply streams: 1000 / median TPOT."""
+    e2e_tokens_per_second_per_user: float | None = Field(None, alias="e2eTokensPerSecondPerUser")
+    """The median of output tokens / E2E, which includes the wait for the first token."""
+
+
+class Goodput(Model):
+    requests_per_second: float
+    """Successes that met every limit, per second."""
+    output_tokens_per_second: float
+    """Their output tokens per second."""
+    attainment: float | None = None
+    """Their share of all requests, failures included."""
+    slo_met: bool
+    """Whether the attainment reached its target."""
+
+
+class GpuUse(Model):
+    source: Literal["dcgm"]
+    """Where the samples came from."""
+    simulated: bool = False
+    """The exporter was a stand-in: no GPU was measured."""
+    utilization_percent: float | None = None
+    """Mean utilisation of the engine's GPUs."""
+    mean_memory_mib: float | None = Field(None, alias="meanMemoryMiB")
+    """Mean memory in use, per GPU."""
+    peak_memory_mib: float | None = Field(None, alias="peakMemoryMiB")
+    """The most memory in use on any one GPU."""
+    mean_power_watts: float | None = None
+    """Mean power of all the engine's GPUs together."""
+
+
+class Caveat(Model):
+    reason: str
+    """A stable name, such as `ClientSaturated`."""
+    message: str
+    """What was seen, and what to do about it."""
+
+
+class Result(Model):
+    scenario: str
+    """The scenario's name."""
+    concurrency: int
+    """The number of clients."""
+    repeats: int
+    """How many measurements the figures cover."""
+    simulated: bool = False
+    """The figures come from the simulator."""
+    estimated: bool = False
+    """Latencies and goodput come from a sample of the requests. Counts and throughput are exact."""
+    seconds: float
+    """The length of the measured windows, in total."""
+    peak_concurrency: int
+    """The most requests that were in flight at one instant."""
+    requests: RequestCounts
+    """The requests sent in the window."""
+    tokens: TokenCounts
+    """Their tokens."""
+    ttft_ms: Distribution | None = None
+    """Time to first token."""
+    tpot_ms: Distribution | None = None
+    """Time per output token after the first, per request."""
+    itl_ms: Distribution | None = None
+    """Gaps between output chunks, pooled; percentiles are within 0.5%."""
+    e2e_ms: Distribution | None = Field(None, alias="e2eMs")
+    """End-to-end latency."""
+    throughput: Throughput
+    """Rates over the window."""
+    goodput: Goodput | None = None
+    """Rates of the requests that met the SLO. Absent without an SLO."""
+    gpu: GpuUse | None = None
+    """What the engine's GPUs did in the window."""
+    warnings: list[Caveat] = []
+    """What a reader of these figures should know."""
+
+    def __str__(self) -> str:
+        return f"{self.scenario} at concurrency {self.concurrency}"
+
+
+class Summary(Model):
+    scenario: str
+    """The first scenario."""
+    concurrency: int
+    """The load of its best point."""
+    output_tokens_per_second: float
+    """Output tokens per second at that point."""
+    ttft_p50_ms: float | None = None
+    """Median time to first token at that point."""
+    ttft_p99_ms: float | None = None
+    """99th percentile of the time to first token at that point."""
+    goodput_requests_per_second: float | None = None
+    """Goodput at that point."""
+    simulated: bool = False
+    """The figures come from the simulator."""
+
+
+class Disruption(Model):
+    at: datetime
+    """When it was noticed."""
+    reason: str
+    """A stable name, such as `Evicted`."""
+    message: str
+    """What happened to which pod."""
+
+
+class Run(Model):
+    id: str
+    """Names the run's pods and ConfigMaps."""
+    spec_hash: str
+    """A hash of the fields that decide what is measured. When it changes, another run starts."""
+    attempt: int = Field(ge=1)
+    """Counts from 1, and rises after each disruption."""
+    started_at: datetime
+    """When the run began."""
+    finished_at: datetime | None = None
+    """When it succeeded or failed."""
+    loadgen_pod_uid: str | None = None
+    """The load generator's pod in this attempt."""
+    engine_pod_uid: str | None = None
+    """The engine's pod in this attempt."""
+    disruptions: list[Disruption] = []
+    """What ended each earlier attempt."""
+
+
+class Environment(Model):
+    node: str | None = None
+    """The node that the engine ran on."""
+    gpu_product: str | None = None
+    """That node's GPU, from its labels."""
+    gpu_count: int | None = None
+    """How many GPUs the engine's pod had."""
+    tokenizer: str | None = None
+    """The tokenizer that sized the prompts."""
+    clock: Clock | None = None
+    """`kernel` if tokens were timed by the kernel's receive timestamps, `user` if by the load generator's clock."""
+    simulated: bool = False
+    """The engine is the simulator."""
+
+
+class Failure(Model):
+    reason: str
+    """A stable name, such as `EngineCrashed`."""
+    message: str
+    """What went wrong."""
+    hint: str | None = None
+    """What to change."""
+    log_tail: str | None = None
+    """The end of the failed container's log."""
+
+
+class Condition(Model):
+    type: str
+    """`Ready`, `Reconciling`, `Stalled`, `Finished`, `Valid` or `SLOMet`."""
+    status: Truth
+    """Whether the condition holds."""
+    reason: str
+    """A stable name for why."""
+    message: str
+    """Why, in a sentence."""
+    last_transition_time: datetime
+    """When `status` last changed."""
+
+
+class Status(Model):
+    observed_generation: int | None = None
+    """The generation of the spec that this status describes; -1 until the operator has seen the resource."""
+    phase: Phase | None = None
+    """Where the run stands."""
+    message: str | None = None
+    """What it is doing or waiting for, or how it ended."""
+    progress: str | None = None
+    """Measurements made and planned, such as `3/9`."""
+    run: Run | None = None
+    """The current run."""
+    conditions: list[Condition] = []
+    """For `kubectl wait` and GitOps tools."""
+    environment: Environment = Environment()
+    """What really ran."""
+    failure: Failure | None = None
+    """Why the run failed."""
+    summary: Summary | None = None
+    """The first scenario's best point, rounded for `kubectl get`."""
+    results: list[Result] = []
+    """One entry for each point."""
+
+    def condition(self, kind: str) -> Condition | None:
+        return next((condition for condition in self.conditions if condition.type == kind), None)
+
+    def holds(self, kind: str) -> bool:
+        return any(condition.type == kind and condition.status == "True" for condition in self.conditions)
+
+    def to_json(self) -> Json:
+        return self.model_dump(mode="json", exclude_defaults=True)

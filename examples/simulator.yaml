@@ -1,0 +1,13 @@
+# Needs no GPU and no model. Its figures are simulated, and marked so.
+apiVersion: inferbench.dev/v1alpha1
+kind: InferenceBenchmark
+metadata: {name: simulator}
+spec:
+  model: {name: any-model}
+  engine: {type: simulator}
+  scenarios:
+    - name: chat
+      workload:
+        synthetic: {inputTokens: 128, outputTokens: 32}
+      load: {concurrency: [1, 16, 64], duration: 4s}
+  slo: {ttft: 200ms, tpot: 35ms}

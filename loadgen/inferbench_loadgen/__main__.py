@@ -1,0 +1,40 @@
+"""The loadgen pod's process."""
+
+import asyncio
+import logging
+import signal
+from pathlib import Path
+
+import click
+from prometheus_client import disable_created_metrics
+
+from inferbench_core import locations
+from inferbench_core.protocol import LOADGEN_PORT, TOKENIZER_MOUNT, RunPlan
+from inferbench_loadgen.api import Service, serve
+from inferbench_loadgen.generator import Generator
+
+
+@click.command()
+@click.argument("plan_file", type=click.Path(exists=True, dir_okay=False, path_type=Path))
+@click.option("--host", default="127.0.0.1")
+@click.option("--port", default=LOADGEN_PORT)
+@click.option("--max-idle-seconds", default=1800.0)
+def main(plan_file: Path, host: str, port: int, max_idle_seconds: float) -> None:
+    logging.basicConfig(level=logging.INFO, format="%(asctime)s %(levelname)s %(message)s")
+    logging.getLogger("httpx").setLevel(logging.WARNING)
+    disable_created_metrics()
+    plan = RunPlan.model_validate_json(plan_file.read_bytes())
+    model = plan.spec.model
+    tokenizer = model.tokenizer and locations.mounted(model.tokenizer, TOKENIZER_MOUNT)
+    generator = Generator(plan.benchmark, plan.spec.replace(model=model.replace(tokenizer=tokenizer)))
+
+    async def run() -> None:
+        stop = asyncio.Event()
+        asyncio.get_running_loop().add_signal_handler(signal.SIGTERM, stop.set)
+        await serve(Service(generator, plan.token), host, port, max_idle_seconds, stop)
+
+    asyncio.run(run())
+
+
+if __name__ == "__main__":
+    main()

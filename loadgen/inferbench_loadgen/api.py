@@ -1,0 +1,143 @@
+"""The loadgen pod's HTTP API. Each call is idempotent, so an operator that restarts can simply ask again."""
+
+import asyncio
+import contextlib
+import hmac
+import logging
+import time
+from collections.abc import Awaitable, Callable
+
+from aiohttp import web
+from prometheus_client import CONTENT_TYPE_LATEST, generate_latest
+from pydantic import ValidationError
+
+from inferbench_core.measurement import encode
+from inferbench_core.protocol import Assignment, LoadgenState, Target
+from inferbench_core.status import Failure
+from inferbench_loadgen.errors import LoadgenError, describe
+from inferbench_loadgen.generator import Generator
+
+log = logging.getLogger(__name__)
+
+Handler = Callable[[web.Request], Awaitable[web.StreamResponse]]
+
+OPEN_PATHS = ("/healthz", "/metrics")
+LONG_POLL_S = 3
+
+
+class Service:
+    """Runs the generator's steps in the background, one at a time, and keeps the last measurement."""
+
+    def __init__(self, generator: Generator, token: str) -> None:
+        self._generator, self._token = generator, token
+        self._state = LoadgenState()
+        self._target: Target | None = None
+        self._stored = b""
+        self._last_use_s = time.monotonic()
+        self._step = asyncio.create_task(self._guarded(self._prepare))
+
+    def app(self) -> web.Application:
+        app = web.Application(middlewares=[self._authorize])
+        app.router.add_get("/healthz", self._get_health)
+        app.router.add_get("/metrics", self._get_metrics)
+        app.router.add_get("/state", self._get_state)
+        app.router.add_put("/target", self._put_target)
+        app.router.add_put("/point", self._put_point)
+        app.router.add_get("/measurement", self._get_measurement)
+        return app
+
+    def idle_seconds(self) -> float:
+        return time.monotonic() - self._last_use_s if self._step.done() else 0
+
+    async def close(self) -> None:
+        self._step.cancel()
+        await asyncio.wait([self._step])
+        self._generator.close()
+
+    @web.middleware
+    async def _authorize(self, request: web.Request, handler: Handler) -> web.StreamResponse:
+        if request.path not in OPEN_PATHS:
+            given = request.headers.get("Authorization", "").encode(errors="replace")
+            if not hmac.compare_digest(given, f"Bearer {self._token}".encode()):
+                raise web.HTTPUnauthorized(text="this needs the run's token")
+            self._last_use_s = time.monotonic()
+        try:
+            return await handler(request)
+        except ValidationError as error:
+            raise web.HTTPBadRequest(text=str(error)) from error
+
+    async def _get_health(self, request: web.Request) -> web.Response:
+        return web.Response(text="ok")
+
+    async def _get_metrics(self, request: web.Request) -> web.Response:
+        page = generate_latest(self._generator.metrics.registry)
+        return web.Response(body=page, headers={"Content-Type": CONTENT_TYPE_LATEST})
+
+    async def _get_state(self, request: web.Request) -> web.Response:
+        """With `?wait`, waits a while for the running step, so that the caller hears of its end at once."""
+        if "wait" in request.query:
+            await asyncio.wait([self._step], timeout=LONG_POLL_S)
+        state = self._state.replace(busy=not self._step.done(), progress=self._generator.progress)
+        return web.json_response(text=state.model_dump_json())
+
+    async def _put_target(self, request: web.Request) -> web.Response:
+        target = Target.model_validate_json(await request.read())
+        if self._target is None:
+            self._begin(lambda: self._bind(target))
+            self._target = target
+        elif target.url != self._target.url:
+            raise web.HTTPConflict(text="already bound to another server")
+        return web.Response(status=202)
+
+    async def _put_point(self, request: web.Request) -> web.Response:
+        assignment = Assignment.model_validate_json(await request.read())
+        if not self._state.bound:
+            raise web.HTTPConflict(text="not bound to a server yet")
+        if assignment.point != self._state.point:
+            self._begin(lambda: self._measure(assignment))
+            self._state, self._stored = self._state.replace(point=assignment.point, measured=False), b""
+        return web.Response(status=202)
+
+    async def _get_measurement(self, request: web.Request) -> web.Response:
+        if not self._state.measured:
+            raise web.HTTPNotFound(text="no point has ended")
+        return web.Response(body=self._stored, content_type="application/gzip")
+
+    def _begin(self, step: Callable[[], Awaitable[None]]) -> None:
+        if not self._step.done() or self._state.failure:
+            raise web.HTTPConflict(text="the last step has not succeeded")
+        self._step = asyncio.create_task(self._guarded(step))
+
+    async def _guarded(self, step: Callable[[], Awaitable[None]]) -> None:
+        try:
+            await step()
+        except Exception as error:
+            log.exception("The run cannot go on")
+            unforeseen = Failure(reason="LoadgenFailed", message=f"The load generator failed: {describe(error)}")
+            self._state = self._state.replace(failure=error.failure if isinstance(error, LoadgenError) else unforeseen)
+        self._last_use_s = time.monotonic()
+
+    async def _prepare(self) -> None:
+        await self._generator.prepare()
+        self._state = self._state.replace(ready=True)
+
+    async def _bind(self, target: Target) -> None:
+        await self._generator.bind(target)
+        self._state = self._state.replace(bound=True)
+
+    async def _measure(self, assignment: Assignment) -> None:
+        log.info("Measuring %s", assignment.point)
+        self._stored = encode(await self._generator.measure(assignment))
+        self._state = self._state.replace(measured=True)
+
+
+async def serve(service: Service, host: str, port: int, max_idle_s: float, stop: asyncio.Event) -> None:
+    """Until `stop`, or until no operator has called for so long that none is coming."""
+    runner = web.AppRunner(service.app(), access_log=None, shutdown_timeout=0.1)
+    await runner.setup()
+    await web.TCPSite(runner, host, port).start()
+    while not stop.is_set() and (left_s := max_idle_s - service.idle_seconds()) > 0:
+        with contextlib.suppress(TimeoutError):
+            await asyncio.wait_for(stop.wait(), left_s)
+    await service.close()
+    await runner.cleanup()

@@ -1,0 +1,179 @@
+"""The timing loop: many clients on one thread, each with one connection and one request at a time."""
+
+import heapq
+import select
+import ssl
+import time
+from collections.abc import Callable
+from dataclasses import dataclass
+
+from inferbench_loadgen.connection import Connection, TlsConnection
+from inferbench_loadgen.pacing import ClosedLoop
+from inferbench_loadgen.stream import Stream
+from inferbench_loadgen.wire import Drive, Reply, Stage
+
+# Waking this often bounds how long data can have lain unread, even if the process was stopped meanwhile.
+POLL_NS = 1_000_000
+# A burst of sends is cut up, so that replies are still read on time.
+MAX_SENDS_PER_PASS = 32
+PRE_OPEN_NS = 10_000_000_000
+
+_Poller, _POLL_UNIT_NS = (select.epoll, 1e9) if hasattr(select, "epoll") else (select.poll, 1e6)
+
+
+@dataclass(slots=True)
+class Client:
+    index: int
+    connection: Connection | None = None
+    watches_writes: bool = False
+    stage: Stage | None = None  # of the request that it holds
+    last_stage: Stage | None = None
+    request: bytes | None = None  # until it is written
+    stream: Stream | None = None
+    deadline_ns: int = 0
+    turnaround_ns: int = 0
+
+
+class Clients:
+    def __init__(self, drive: Drive, take_request: Callable[[Stage], bytes | None]) -> None:
+        self.replies: list[Reply] = []
+        self.reads = self.unstamped_reads = 0
+        self._drive = drive
+        self._take_request = take_request
+        self._tls = ssl.create_default_context() if drive.tls_name else None
+        self._clients = [Client(index) for index in range(drive.concurrency)]
+        self._by_fd: dict[int, Client] = {}
+        self._poller = _Poller()
+        self._looked_ns = time.time_ns()
+        self._pre_open()
+        self.pacer = ClosedLoop(drive, time.time_ns())
+        self._due = [(self.pacer.first_due_ns(client.index), client.index) for client in self._clients]
+
+    def step(self) -> None:
+        """Sends what is due, then reads what has arrived."""
+        for _ in range(MAX_SENDS_PER_PASS):
+            if not self._begin_next():
+                self._poll(POLL_NS)
+                return
+        self._poll(0)
+
+    def expire(self, now_ns: int) -> None:
+        for client in self._clients:
+            if client.stage and client.deadline_ns <= now_ns:
+                self._drop(client, "Timeout", f"no end after {self._drive.timeout_ns / 1e9:g} s")
+
+    def _pre_open(self) -> None:
+        """Connects before the clock starts. A client that cannot will try again, and fail, with its first request."""
+        give_up_ns = time.time_ns() + PRE_OPEN_NS
+        for client in self._clients:
+            self._connect(client)
+        while time.time_ns() < give_up_ns and any(c.connection and not c.connection.ready for c in self._clients):
+            self._poll(POLL_NS)
+
+    def _begin_next(self) -> bool:
+        now_ns = time.time_ns()
+        if not self._due or self._due[0][0] > now_ns or not (stage := self.pacer.next_stage(now_ns)):
+            return False
+        if not (request := self._take_request(stage)):
+            return False
+        due_ns, index = heapq.heappop(self._due)
+        client = self._clients[index]
+        client.stage, client.request, client.deadline_ns = stage, request, now_ns + self._drive.timeout_ns
+        client.turnaround_ns = now_ns - due_ns if client.last_stage == stage else 0
+        self.pacer.begin(stage)
+        if client.connection:
+            self._write(client, client.connection)
+        else:
+            self._connect(client)
+        return True
+
+    def _connect(self, client: Client) -> None:
+        drive = self._drive
+        try:
+            if self._tls and drive.tls_name:
+                client.connection = TlsConnection(drive.address, drive.port, self._tls, drive.tls_name)
+            else:
+                client.connection = Connection(drive.address, drive.port)
+        except OSError as error:
+            self._drop(client, "ConnectFailed", str(error))
+            return
+        client.watches_writes = True
+        self._by_fd[client.connection.fd] = client
+        self._poller.register(client.connection.fd, select.POLLIN | select.POLLOUT)
+
+    def _poll(self, timeout_ns: int) -> None:
+        unread_since_ns, before_ns = self._looked_ns, time.time_ns()
+        events = self._poller.poll(timeout_ns / _POLL_UNIT_NS)
+        self._looked_ns = min(time.time_ns(), before_ns + timeout_ns)
+        self.reads += len(events)
+        for fd, event in events:
+            client = self._by_fd[fd]
+            connection = client.connection
+            assert connection
+            try:
+                if event & select.POLLOUT:
+                    connection.on_writable()
+                    self._write(client, connection)
+                    continue
+                data, stamp_ns = connection.receive()
+            except BlockingIOError:
+                continue
+            except OSError as error:
+                self._drop(client, "Disconnected", str(error))
+                continue
+            if not (stream := client.stream):
+                if data:  # an idle connection has nothing to say but goodbye
+                    self._drop(client, "Disconnected", "the server spoke first")
+                else:
+                    self._write(client, connection)
+                continue
+            if stamp_ns:
+                stream.feed(data, stamp_ns, unread_since_ns)
+            else:
+                self.unstamped_reads += 1
+                stream.feed(data, time.time_ns(), unread_since_ns, stamp_is_arrival=False)
+            if stream.complete:
+                if not stream.reusable or connection.unsent:
+                    self._close(client)
+                self._end(client, stream.reply())
+
+    def _write(self, client: Client, connection: Connection) -> None:
+        if client.stage and client.request and connection.ready:
+            request, client.request = client.request, None
+            try:
+                sent_ns = connection.send(request)
+            except OSError as error:
+                self._drop(client, "Disconnected", str(error))
+                return
+            client.stream = Stream(client.stage, sent_ns)
+            self.pacer.sent(client.stage, sent_ns)
+        wants_writes = bool(connection.unsent) or not connection.connected
+        if wants_writes != client.watches_writes:
+            client.watches_writes = wants_writes
+            self._poller.modify(connection.fd, select.POLLIN | (select.POLLOUT if wants_writes else 0))
+
+    def _drop(self, client: Client, kind: str, message: str) -> None:
+        """Closes the connection. A request that was on it fails, and is never sent again."""
+        self._close(client)
+        now_ns = time.time_ns()
+        if client.stream:
+            client.stream.abort(kind, message, now_ns)
+            self._end(client, client.stream.reply())
+        elif client.stage:
+            self.pacer.sent(client.stage, now_ns)
+            self._end(client, Reply(client.stage, now_ns, now_ns, error="ConnectFailed", message=message))
+
+    def _close(self, client: Client) -> None:
+        if connection := client.connection:
+            self._poller.unregister(connection.fd)
+            del self._by_fd[connection.fd]
+            connection.socket.close()
+            client.connection = None
+
+    def _end(self, client: Client, reply: Reply) -> None:
+        assert client.stage
+        reply.turnaround_ns = client.turnaround_ns
+        self.replies.append(reply)
+        free_ns = client.stream.last_read_ns if client.stream else reply.end_ns
+        heapq.heappush(self._due, (self.pacer.end(client.stage, bool(reply.error), free_ns), client.index))
+        client.last_stage, client.stage, client.request, client.stream = client.stage, None, None, None

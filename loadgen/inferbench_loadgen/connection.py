@@ -1,0 +1,100 @@
+"""A non-blocking socket whose reads carry the kernel's receive timestamp, with or without TLS."""
+
+import contextlib
+import errno
+import os
+import socket
+import ssl
+import struct
+import sys
+import time
+
+_SO_TIMESTAMPNS = 35  # Linux only, and missing from the socket module
+_TIMESPEC = struct.Struct("ll")
+_CONTROL_BYTES = socket.CMSG_SPACE(_TIMESPEC.size)
+_READ_BYTES = 65536
+
+
+class Connection:
+    def __init__(self, address: str, port: int) -> None:
+        self.socket = socket.socket(socket.AF_INET6 if ":" in address else socket.AF_INET)
+        self.fd = self.socket.fileno()
+        self.connected = False
+        self.ready = False
+        self.unsent = bytearray()
+        self.socket.setblocking(False)
+        self.socket.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
+        if sys.platform == "linux":
+            with contextlib.suppress(OSError):  # some sandboxes have no stamps
+                self.socket.setsockopt(socket.SOL_SOCKET, _SO_TIMESTAMPNS, 1)
+        if (code := self.socket.connect_ex((address, port))) not in (0, errno.EINPROGRESS):
+            self.socket.close()
+            raise OSError(code, os.strerror(code))
+
+    def on_writable(self) -> None:
+        if not self.connected:
+            if code := self.socket.getsockopt(socket.SOL_SOCKET, socket.SO_ERROR):
+                raise OSError(code, os.strerror(code))
+            self.connected = True
+            self._on_connected()
+        self._flush()
+
+    def send(self, request: bytes) -> int:
+        """Returns the time just before the write."""
+        self.unsent += request
+        sent_ns = time.time_ns()
+        self._flush()
+        return sent_ns
+
+    def receive(self) -> tuple[bytes, int]:
+        """The data and when its last byte arrived, or 0 if the kernel did not say."""
+        data, control, _, _ = self.socket.recvmsg(_READ_BYTES, _CONTROL_BYTES)
+        if not data:
+            raise ConnectionResetError("the server closed the connection")
+        if not control:
+            return data, 0
+        seconds, nanoseconds = _TIMESPEC.unpack(control[0][2])
+        return data, seconds * 1_000_000_000 + nanoseconds
+
+    def _on_connected(self) -> None:
+        self.ready = True
+
+    def _flush(self) -> None:
+        if self.unsent:
+            try:
+                del self.unsent[: self.socket.send(self.unsent)]
+            except BlockingIOError:
+                return
+
+
+class TlsConnection(Connection):
+    """TLS runs in memory, so that the socket is still read with its stamps."""
+
+    def __init__(self, address: str, port: int, context: ssl.SSLContext, server_name: str) -> None:
+        super().__init__(address, port)
+        self._incoming, self._outgoing = ssl.MemoryBIO(), ssl.MemoryBIO()
+        self._tls = context.wrap_bio(self._incoming, self._outgoing, server_hostname=server_name)
+
+    def send(self, request: bytes) -> int:
+        self._tls.write(request)
+        return super().send(self._outgoing.read())
+
+    def receive(self) -> tuple[bytes, int]:
+        encrypted, stamp_ns = super().receive()
+        self._incoming.write(encrypted)
+        if not self.ready:
+            self._shake_hands()
+        data = b""
+        with contextlib.suppress(ssl.SSLWantReadError):
+            while self.ready and (record := self._tls.read(_READ_BYTES)):
+                data += record
+        return data, stamp_ns
+
+    def _on_connected(self) -> None:
+        self._shake_hands()
+
+    def _shake_hands(self) -> None:
+        with contextlib.suppress(ssl.SSLWantReadError):
+            self._tls.do_handshake()
+            self.ready = True
+        super().send(self._outgoing.read())

@@ -1,0 +1,13 @@
+from inferbench_core.status import Failure
+
+
+class LoadgenError(Exception):
+    """Ends the run, and says why."""
+
+    def __init__(self, reason: str, message: str, hint: str | None = None) -> None:
+        super().__init__(message)
+        self.failure = Failure(reason=reason, message=message, hint=hint)
+
+
+def describe(error: BaseException) -> str:
+    return " ".join(str(error).split())[:300] or type(error).__name__

@@ -1,0 +1,61 @@
+"""Everything that is asked of the measured server outside a point. None of it generates a token."""
+
+import asyncio
+import socket
+import ssl
+from dataclasses import dataclass
+
+import httpx
+
+from inferbench_loadgen.errors import LoadgenError, describe
+from inferbench_loadgen.requests import server_root
+
+SIMULATOR_OWNER = "inferbench-simulator"
+PATIENCE_S = 10
+
+
+@dataclass(frozen=True)
+class Server:
+    url: str
+    client: httpx.Client
+    address: str
+    port: int
+    tls_name: str | None
+    simulated: bool
+
+
+def contact(url: str) -> Server:
+    # No proxy, and the system's certificates: the way that the timing loop connects.
+    client = httpx.Client(
+        base_url=server_root(url), timeout=PATIENCE_S, trust_env=False, verify=ssl.create_default_context()
+    )
+    host, secure = client.base_url.host, client.base_url.scheme == "https"
+    port = client.base_url.port or (443 if secure else 80)
+    try:
+        with socket.create_connection((host, port), PATIENCE_S) as probe:
+            address = probe.getpeername()[0]
+        models = client.get("/v1/models", headers={"Connection": "close"}).text
+    except (OSError, OverflowError, UnicodeError, httpx.HTTPError) as error:
+        client.close()
+        raise _unreachable(url, describe(error)) from error
+    return Server(url, client, address, port, host if secure else None, SIMULATOR_OWNER in models)
+
+
+async def confirm_alive(server: Server, health_path: str | None) -> None:
+    """Failures that came from the server's death are no measurement of it. Any answer does if the path is unknown."""
+    for _ in range(PATIENCE_S):
+        try:
+            response = await asyncio.to_thread(server.client.get, health_path or "/v1/models", timeout=3)
+        except httpx.HTTPError as error:
+            cause = describe(error)
+        else:
+            if response.is_success or not health_path:
+                return
+            cause = f"{health_path} gives status {response.status_code}"
+        await asyncio.sleep(0.5)
+    raise _unreachable(server.url, cause)
+
+
+def _unreachable(url: str, cause: str) -> LoadgenError:
+    hint = "Check that the server runs, and that the load generator may connect to it."
+    return LoadgenError("Unreachable", f"The server at {url} does not answer: {cause}", hint)

@@ -1,0 +1,45 @@
+"""The operator's process."""
+
+import asyncio
+import logging
+
+import click
+import httpx
+import kopf
+
+from inferbench_operator import handlers
+from inferbench_operator.kube import Kube
+from inferbench_operator.manifests import Image
+from inferbench_operator.observe import Context
+from inferbench_operator.queue import WorkQueue
+
+
+async def run(image: Image, exporter_namespaces: tuple[str, ...], health_url: str | None) -> None:
+    kube = await Kube.connect()
+    async with httpx.AsyncClient(timeout=10, limits=httpx.Limits(max_connections=None), trust_env=False) as http:
+        queue = WorkQueue(Context(kube, http, image, exporter_namespaces))
+        try:
+            await kopf.operator(
+                registry=handlers.registry(queue),
+                settings=handlers.settings(),
+                clusterwide=True,
+                liveness_endpoint=health_url,
+            )
+        finally:
+            await queue.close()
+            await kube.close()
+
+
+@click.command()
+@click.option("--image", required=True, help="inferbench's own image, for loadgen and simulator pods.")
+@click.option("--image-pull-policy", default="IfNotPresent", type=click.Choice(["Always", "IfNotPresent", "Never"]))
+@click.option("--exporter-namespace", multiple=True, help="Where to look for dcgm-exporter pods; may be repeated.")
+@click.option("--health-url", help="Where to answer liveness probes, such as http://0.0.0.0:8081/healthz.")
+def main(image: str, image_pull_policy: str, exporter_namespace: tuple[str, ...], health_url: str | None) -> None:
+    logging.basicConfig(level=logging.WARNING, format="%(asctime)s %(levelname)s %(message)s")
+    logging.getLogger("inferbench_operator").setLevel(logging.INFO)
+    asyncio.run(run(Image(image, image_pull_policy), exporter_namespace, health_url))
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,41 @@
+"""Events are the differences between two statuses, so a pass that changes nothing posts nothing."""
+
+from typing import NamedTuple
+
+from inferbench_core.status import Result, Status
+
+WARNING_REASONS = frozenset(
+    {"Disrupted", "ErrImagePull", "ImagePullBackOff", "LoadgenSilent", "Refused", "Unschedulable"}
+)
+
+
+class Event(NamedTuple):
+    type: str
+    reason: str
+    message: str
+
+
+def events(before: Status, after: Status) -> list[Event]:
+    repeats_before = {(result.scenario, result.concurrency): result.repeats for result in before.results}
+    found = [
+        Event("Normal", "PointMeasured", _headline(result))
+        for result in after.results
+        if result.repeats > repeats_before.get((result.scenario, result.concurrency), 0)
+    ]
+    was, now = before.condition("Ready"), after.condition("Ready")
+    if now and (not was or was.reason != now.reason):
+        is_warning = after.holds("Stalled") or now.reason in WARNING_REASONS
+        found.append(Event("Warning" if is_warning else "Normal", now.reason, now.message))
+    elif after.phase == "Succeeded" and (before.results, before.message) != (after.results, after.message):
+        found.append(Event("Normal", "Rescored", str(after.message)))
+    return found
+
+
+def _headline(result: Result) -> str:
+    figures = [f"{result.throughput.output_tokens_per_second:,.1f} tokens/s"]
+    if result.ttft_ms:
+        figures.append(f"TTFT p50 {result.ttft_ms.p50:,.1f} ms")
+    if result.requests.failed:
+        figures.append(f"{result.requests.failed} failed")
+    figures += [warning.reason for warning in result.warnings]
+    return f"{result}{' (simulated)' * result.simulated}: {', '.join(figures)}"

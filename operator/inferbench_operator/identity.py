@@ -1,0 +1,62 @@
+"""How a run's children are named, labelled and owned."""
+
+import hashlib
+from dataclasses import dataclass
+from typing import Literal
+
+from inferbench_core.schema import Json
+from inferbench_core.spec import API_VERSION, GROUP, KIND
+
+BENCHMARK_LABEL = f"{GROUP}/benchmark"
+RUN_LABEL = f"{GROUP}/run"
+ATTEMPT_LABEL = f"{GROUP}/attempt"
+ROLE_LABEL = f"{GROUP}/role"
+
+Role = Literal["plan", "measurement", "loadgen", "engine"]
+
+
+@dataclass(frozen=True)
+class Owner:
+    namespace: str
+    name: str
+    uid: str
+
+    def reference(self) -> Json:
+        return {"apiVersion": API_VERSION, "kind": KIND, "name": self.name, "uid": self.uid}
+
+
+@dataclass(frozen=True)
+class Family:
+    """The children of one attempt. Names are derived, so creating one twice is harmless."""
+
+    owner: Owner
+    run_id: str
+    attempt: int
+
+    def name(self, role: Role, number: int | None = None) -> str:
+        # A Job's pods get its name and a suffix as their host name: no dots, and at most 63 characters.
+        stem = self.owner.name.replace(".", "-")[:32].rstrip("-")
+        return f"{stem}-{self.run_id}-{role}" + (f"-{number}" if number else "")
+
+    def labels(self, role: Role) -> dict[str, str]:
+        labels = {BENCHMARK_LABEL: self.owner.name, RUN_LABEL: self.run_id, ROLE_LABEL: role}
+        return labels | ({ATTEMPT_LABEL: str(self.attempt)} if role in ("loadgen", "engine") else {})
+
+    def metadata(self, role: Role, number: int | None = None) -> Json:
+        return {
+            "name": self.name(role, number),
+            "namespace": self.owner.namespace,
+            "labels": self.labels(role),
+            "ownerReferences": [self.owner.reference() | {"controller": True}],
+        }
+
+    def includes(self, child: Json, role: Role) -> bool:
+        return bool(self.labels(role).items() <= child["metadata"].get("labels", {}).items())
+
+
+def run_id(owner: Owner, generation: int) -> str:
+    return hashlib.sha256(f"{owner.uid}/{generation}".encode()).hexdigest()[:8]
+
+
+def is_owned_by(child: Json, uid: str) -> bool:
+    return any(reference["uid"] == uid for reference in child["metadata"].get("ownerReferences", []))

@@ -1,0 +1,51 @@
+"""Calls to a loadgen pod. It runs in the user's namespace, so its replies are capped and validated."""
+
+from dataclasses import dataclass
+
+import httpx
+
+from inferbench_core.measurement import MAX_STORED_BYTES
+from inferbench_core.protocol import Assignment, LoadgenState, Target
+from inferbench_core.schema import Model
+
+MAX_STATE_BYTES = 16_384
+
+
+class LoadgenCallError(Exception):
+    pass
+
+
+@dataclass(frozen=True)
+class LoadgenClient:
+    http: httpx.AsyncClient
+    url: str
+    token: str
+
+    async def state(self, wait: bool = False) -> LoadgenState:
+        content = await self._call("GET", "/state?wait" if wait else "/state", MAX_STATE_BYTES)
+        try:
+            return LoadgenState.model_validate_json(content)
+        except ValueError as error:
+            raise LoadgenCallError("/state: not a load generator's state") from error
+
+    async def bind(self, target: Target) -> None:
+        await self._call("PUT", "/target", MAX_STATE_BYTES, target)
+
+    async def start(self, assignment: Assignment) -> None:
+        await self._call("PUT", "/point", MAX_STATE_BYTES, assignment)
+
+    async def measurement(self) -> bytes:
+        return await self._call("GET", "/measurement", MAX_STORED_BYTES)
+
+    async def _call(self, method: str, path: str, max_bytes: int, body: Model | None = None) -> bytes:
+        headers = {"Authorization": f"Bearer {self.token}"}
+        sent, content = body.model_dump_json() if body else None, bytearray()
+        try:
+            async with self.http.stream(method, self.url + path, headers=headers, content=sent) as response:
+                async for data in response.raise_for_status().aiter_raw():
+                    content += data
+                    if len(content) > max_bytes:
+                        raise LoadgenCallError(f"{path}: the reply is larger than {max_bytes:,} bytes")
+        except httpx.HTTPError as error:
+            raise LoadgenCallError(f"{path}: {error!r}") from error
+        return bytes(content)

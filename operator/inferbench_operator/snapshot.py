@@ -1,0 +1,73 @@
+"""What one reconcile pass sees, and what it may do about it."""
+
+from dataclasses import dataclass, field
+from datetime import datetime
+
+from inferbench_core.measurement import Measurement, Point
+from inferbench_core.protocol import Assignment, LoadgenState, RunPlan, Target
+from inferbench_core.schema import Json
+from inferbench_core.spec import Spec
+from inferbench_core.status import Failure, Status
+from inferbench_operator.identity import Owner
+from inferbench_operator.manifests import Image
+
+
+@dataclass(frozen=True)
+class Snapshot:
+    now: datetime
+    image: Image
+    fresh_token: str
+    owner: Owner
+    generation: int
+    status: Status
+    spec: Spec | None  # as written; None if it is invalid
+    problem: Failure | None = None  # the spec or the store cannot be read
+    children: list[Json] = field(default_factory=list)  # of every run
+    plan: RunPlan | None = None
+    measurements: list[Measurement] = field(default_factory=list)
+    stored_row_bytes: int = 0
+    job: Json | None = None
+    loadgen_pod: Json | None = None
+    engine_pod: Json | None = None
+    loadgen: LoadgenState | None = None  # None if it did not answer
+    loadgen_silent_s: float = 0
+    refusal: str | None = None  # why a child could not be created
+    gpu_products: dict[str, str] = field(default_factory=dict)  # by node, until the load generator is bound
+    exporter_pod: Json | None = None  # likewise
+
+
+@dataclass(frozen=True)
+class Create:
+    manifest: Json
+
+
+@dataclass(frozen=True)
+class Delete:
+    child: Json
+
+
+@dataclass(frozen=True)
+class Bind:
+    target: Target
+
+
+@dataclass(frozen=True)
+class Start:
+    assignment: Assignment
+
+
+@dataclass(frozen=True)
+class Commit:
+    point: Point
+    number: int
+
+
+Action = Create | Delete | Bind | Start | Commit
+
+
+@dataclass(frozen=True)
+class Decision:
+    """The status is written first, and the actions follow only if that worked."""
+
+    status: Status
+    actions: list[Action] = field(default_factory=list)

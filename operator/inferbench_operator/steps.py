@@ -1,0 +1,100 @@
+"""The next step of a healthy attempt: load generator, engine, binding, then point after point."""
+
+import math
+from collections import Counter
+from typing import NamedTuple
+
+from inferbench_core import gpus
+from inferbench_core.measurement import Point
+from inferbench_core.planning import points
+from inferbench_core.protocol import Assignment, Exporter, LoadgenState, RunPlan, Target
+from inferbench_core.schema import Json
+from inferbench_core.spec import Spec
+from inferbench_core.status import Phase
+from inferbench_core.verdict import Activity
+from inferbench_operator import manifests, pods, store
+from inferbench_operator.identity import Family
+from inferbench_operator.snapshot import Action, Bind, Commit, Create, Snapshot, Start
+
+EXPORTER_PORT = 9400
+
+
+class Step(NamedTuple):
+    activity: Activity
+    action: Action | None
+
+
+def next_step(seen: Snapshot, family: Family, spec: Spec, point: Point, seconds_left: float) -> Step:
+    deadline_s = math.ceil(seconds_left)
+    if not seen.plan:
+        plan = RunPlan(benchmark=family.owner.name, spec=spec, token=seen.fresh_token)
+        return _creating_loadgen(Create(store.plan_config_map(family, plan)))
+    if not seen.job:
+        return _creating_loadgen(Create(manifests.loadgen_job(family, spec, seen.image, deadline_s)))
+    if not seen.loadgen_pod:
+        return _creating_loadgen(None)
+    if not pods.is_running(seen.loadgen_pod):
+        return _waiting_for(seen.loadgen_pod, "")
+    if not seen.loadgen or not seen.loadgen.ready:
+        if seen.status.phase in ("Starting", "Running"):
+            return _step(seen.status.phase, "LoadgenSilent", "The load generator does not answer.")
+        return _step("Pending", "PreparingLoadgen", "The load generator is loading its tokenizer.")
+    if seen.loadgen.bound:
+        return _measuring(seen, seen.loadgen, family, spec, point)
+    if spec.endpoint:
+        return _binding(seen.loadgen, Target(url=spec.endpoint.url))
+    if not (engine := seen.engine_pod):
+        pod = manifests.engine_pod(family, spec, seen.image, deadline_s)
+        return _step("Pending", "CreatingEngine", "Creating the engine's pod.", Create(pod))
+    if not pods.is_running(engine):
+        return _waiting_for(engine, _gpu_shortage(spec, seen.gpu_products))
+    if not pods.is_ready(engine):
+        return _step("Starting", "LoadingModel", f"The engine is loading the model on {engine['spec']['nodeName']}.")
+    return _binding(seen.loadgen, Target(url=pods.url(engine, manifests.ENGINE_PORT), exporter=_exporter(seen, engine)))
+
+
+def _step(phase: Phase, reason: str, message: str, action: Action | None = None) -> Step:
+    return Step(Activity(phase, reason, message), action)
+
+
+def _creating_loadgen(action: Action | None) -> Step:
+    return _step("Pending", "CreatingLoadgen", "Creating the load generator's pod.", action)
+
+
+def _waiting_for(pod: Json, gpu_shortage: str) -> Step:
+    reason, detail = pods.hindrance(pod)
+    preface = gpu_shortage if reason == "Unschedulable" else ""
+    return _step("Pending", reason, f"{preface}The {pods.title(pod)}'s pod {detail}")
+
+
+def _gpu_shortage(spec: Spec, products_by_node: dict[str, str]) -> str:
+    if not spec.gpu or not spec.gpu.model or set(gpus.products(spec.gpu.model)) & set(products_by_node.values()):
+        return ""
+    counts = sorted(Counter(products_by_node.values()).items())
+    present = ", ".join(f"{product} ({count} node{'s' * (count > 1)})" for product, count in counts)
+    return f"No node has the GPU {spec.gpu.model}; the cluster has {present or f'no {gpus.PRODUCT_LABEL} label'}. "
+
+
+def _exporter(seen: Snapshot, engine: Json) -> Exporter | None:
+    if not seen.exporter_pod:
+        return None
+    url = pods.url(seen.exporter_pod, EXPORTER_PORT) + "/metrics"
+    return Exporter(url=url, namespace=seen.owner.namespace, pod=engine["metadata"]["name"])
+
+
+def _binding(loadgen: LoadgenState, target: Target) -> Step:
+    message = "The load generator is connecting to the server."
+    return _step("Starting", "Connecting", message, None if loadgen.busy else Bind(target))
+
+
+def _measuring(seen: Snapshot, loadgen: LoadgenState, family: Family, spec: Spec, point: Point) -> Step:
+    plan = points(spec)
+    if loadgen.point != point:
+        allowance = store.row_allowance(seen.stored_row_bytes, len(plan) - len(seen.measurements))
+        start = Start(Assignment(point=point, attempt=family.attempt, max_row_bytes=allowance))
+        return _step("Running", "Measuring", f"Measuring {point}.", None if loadgen.busy else start)
+    progress = loadgen.progress
+    # In tenths, because each new message is a write to the API server.
+    detail = f"{int(progress.share_done * 10) * 10}%" if progress.stage == "measuring" else progress.stage
+    commit = Commit(point, plan.index(point) + 1) if loadgen.measured else None
+    return _step("Running", "Measuring", f"Measuring {point}: {detail}.", commit)
