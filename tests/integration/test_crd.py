@@ -1,0 +1,68 @@
+"""The API server and `inferbench plan` enforce the same rules."""
+
+import json
+
+import pytest
+import yaml
+
+from inferbench_cli import plan
+from inferbench_core.manifest import parse_manifest
+from support.kube import Namespace, manifest
+from support.specs import MISTAKES, MODEL, ODDITIES, simulated
+from support.system import ROOT
+
+
+@pytest.fixture
+def default(cluster):
+    return Namespace(cluster, "default")
+
+
+@pytest.mark.parametrize(("spec", "path", "remedy"), MISTAKES)
+def test_a_mistake_is_refused_with_its_path_and_remedy(default, spec, path, remedy):
+    done = default.apply(spec, "test", "--dry-run=server", check=False)
+    assert done.returncode == 1
+    assert path in done.stderr
+    assert remedy in done.stderr
+
+
+@pytest.mark.parametrize("spec", ODDITIES)
+def test_an_unusual_spec_is_accepted(default, spec):
+    assert "created" in default.apply(spec, "test", "--dry-run=server").stdout
+
+
+def test_a_name_too_long_for_a_label_is_refused(default):
+    assert "at most 63" in default.apply(simulated(), "n" * 64, "--dry-run=server", check=False).stderr
+
+
+def test_the_only_default_is_an_unobserved_status(default):
+    spec = {"model": MODEL, "gpu": {"model": "A10G"}}
+    default.apply(spec, "test", "--dry-run=server")
+    created = json.loads(default.apply(spec, "test", "--dry-run=server", "-o", "json").stdout)
+    assert created["spec"] == spec
+    crd = json.loads(default.kubectl("get", "crd", "inferencebenchmarks.inferbench.dev", "-o", "json").stdout)
+    schema = crd["spec"]["versions"][0]["schema"]["openAPIV3Schema"]
+    assert schema["properties"]["status"]["default"] == {"observedGeneration": -1}
+    assert json.dumps(schema).count('"default":') == 1
+
+
+@pytest.mark.parametrize("example", sorted((ROOT / "examples").glob("*.yaml")), ids=lambda path: path.name)
+def test_each_example_and_the_objects_planned_for_it_are_accepted(default, example):
+    assert "created" in default.kubectl("apply", "--dry-run=server", "-f", example).stdout
+    objects = plan.objects(parse_manifest(example.read_bytes())[0], "inferbench")
+    created = default.kubectl("create", "--dry-run=server", "-f", "-", stdin=yaml.safe_dump_all(objects))
+    assert created.stdout.count("created") == len(objects)
+
+
+def test_the_longest_name_gives_children_that_are_accepted(default):
+    benchmark = parse_manifest(json.dumps(manifest(simulated(), "a.b" * 21)).encode())[0]
+    objects = yaml.safe_dump_all(plan.objects(benchmark, "inferbench"))
+    assert default.kubectl("create", "--dry-run=server", "-f", "-", stdin=objects).stdout.count("created") == 3
+
+
+@pytest.mark.parametrize(
+    "request_",
+    ["get secrets", "list secrets", "update inferencebenchmarks", "patch inferencebenchmarks", "update configmaps", "patch pods"],
+)
+def test_the_operator_may_not(cluster, request_):
+    answer = cluster.kubectl("auth", "can-i", *request_.split(), "--as", "system:serviceaccount:default:inferbench", check=False)
+    assert answer.stdout.strip() == "no"

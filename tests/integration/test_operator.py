@@ -1,0 +1,249 @@
+"""The operator against a real API server, with real load generators and simulated engines as its pods."""
+
+import base64
+import json
+import signal
+
+import httpx
+import pytest
+
+from inferbench_core.measurement import decode
+from integration.pod_runner import HOLD
+from support.kube import conditions, reason, uids
+from support.specs import MODEL, scenario, simulated
+from support.system import eventually, free_port
+
+HELD = {"podTemplate": {"metadata": {"labels": {HOLD: "true"}}}}
+TWO_POINTS = scenario(concurrency=[1, 2], duration="3s", warmup="0s")
+
+
+def measuring(concurrency):
+    return lambda status: f"at concurrency {concurrency}: " in status["message"] and "%" in status["message"]
+
+
+def test_a_run_from_apply_to_delete(namespace):
+    namespace.apply(simulated(slo={"ttft": "1m"}, repeats=2))
+    namespace.kubectl("wait", "--for", "condition=Finished", "ibench/test", "--timeout", "3m")
+    status = namespace.status()
+
+    assert (status["phase"], status["progress"]) == ("Succeeded", "4/4")
+    assert conditions(status) == {"Ready": "True", "Finished": "True", "Valid": "True", "SLOMet": "True"}
+    assert [(each["concurrency"], each["requests"], each["tokens"]) for each in status["results"]] == [
+        (1, {"succeeded": 8, "failed": 0}, {"input": 160, "output": 32}),
+        (2, {"succeeded": 8, "failed": 0}, {"input": 160, "output": 32}),
+    ]
+    heading, row = namespace.kubectl("get", "ibench").stdout.splitlines()
+    columns = dict(zip(heading.split(), row.split(), strict=True))
+    assert float(columns["TOKENS/S"]) == status["summary"]["outputTokensPerSecond"]
+    assert (columns["PHASE"], columns["SLO-MET"], columns["SIMULATED"]) == ("Succeeded", "True", "true")
+
+    namespace.until_no_pods()
+    reasons = [event["reason"] for event in namespace.events()]
+    assert (reasons[0], reasons[-1], reasons.count("PointMeasured")) == ("Accepted", "Succeeded", 4)
+    stored = namespace.children("configmaps")
+    assert [each["immutable"] for each in stored] == [True] * 5
+
+    namespace.kubectl("delete", "ibench/test")
+    eventually(lambda: not namespace.children("configmaps"))
+
+
+def test_a_changed_slo_scores_again_and_a_changed_spec_runs_again(namespace):
+    namespace.apply(simulated(slo={"ttft": "1m"}))
+    first = namespace.finished()
+    namespace.until_no_pods()
+    stored = uids(namespace.children("configmaps"))
+
+    namespace.apply(simulated(slo={"ttft": "1ms"}, retries=5, timeout="1h"))
+    rescored = namespace.finished()
+    assert (conditions(first)["SLOMet"], conditions(rescored)["SLOMet"]) == ("True", "False")
+    assert rescored["run"] == first["run"]
+    assert rescored["results"][0]["ttftMs"] == first["results"][0]["ttftMs"]
+    assert rescored["results"][0]["goodput"]["attainment"] == 0
+    eventually(lambda: namespace.events()[-1]["reason"] == "Rescored")
+    assert not namespace.children("jobs")
+    assert uids(namespace.children("configmaps")) == stored
+
+    namespace.apply(simulated(runId="again"))
+    assert conditions(namespace.until(bool))["Finished"] == "False"
+    second = namespace.finished()
+    assert (second["phase"], "SLOMet" in conditions(second)) == ("Succeeded", False)
+    assert second["run"]["id"] != first["run"]["id"]
+    assert not uids(namespace.children("configmaps")).keys() & stored.keys()
+
+
+def test_an_edit_during_a_point_cancels_the_run(namespace):
+    namespace.apply(simulated(scenario(concurrency=[1], duration="1h", warmup="0s")))
+    namespace.until(measuring(1))
+    namespace.apply(simulated())
+    assert namespace.finished()["progress"] == "2/2"
+    namespace.until_no_pods()
+
+
+def test_deleting_a_running_benchmark_needs_no_operator(namespace, operator):
+    namespace.apply(simulated(scenario(concurrency=[1], duration="1h", warmup="0s")))
+    namespace.until(measuring(1))
+    with operator.down():
+        namespace.kubectl("delete", "ibench/test")
+        namespace.until_no_pods()
+        eventually(lambda: not namespace.children("configmaps"))
+    assert not namespace.kubectl("get", "ibench").stdout
+
+
+def test_a_point_that_ends_while_the_operator_is_dead_is_kept(namespace, operator):
+    namespace.apply(simulated(TWO_POINTS))
+    namespace.until(lambda status: status["progress"] == "1/2" and "concurrency 2: " in status["message"])
+    with operator.down():
+        committed = uids(namespace.children("configmaps", "measurement"))
+        token = json.loads(namespace.children("configmaps", "plan")[0]["data"]["plan.json"])["token"]
+        url = f"http://{namespace.pod('loadgen')['status']['podIP']}:8080"
+        with httpx.Client(base_url=url, headers={"Authorization": f"Bearer {token}"}, trust_env=False) as loadgen:
+            eventually(lambda: loadgen.get("/state").json()["measured"])
+            held = loadgen.get("/measurement").content
+
+    status = namespace.finished()
+    first, second = namespace.children("configmaps", "measurement")
+    assert (status["phase"], status["run"]["attempt"]) == ("Succeeded", 1)
+    assert uids([first]) == committed
+    assert base64.b64decode(second["binaryData"]["measurement.json.gz"]) == held
+    assert status["results"][1]["requests"]["succeeded"] == decode(held).totals.succeeded
+
+
+@pytest.mark.parametrize("role", ["engine", "loadgen"])
+def test_a_lost_pod_starts_another_attempt_that_keeps_the_finished_points(namespace, role):
+    namespace.apply(simulated(TWO_POINTS))
+    namespace.until(lambda status: status["progress"] == "1/2")
+    committed = uids(namespace.children("configmaps", "measurement"))
+    name = namespace.pod(role)["metadata"]["name"]
+    eviction = {"apiVersion": "policy/v1", "kind": "Eviction", "metadata": {"name": name}}
+    namespace.cluster.http.post(namespace.path("pods", f"{name}/eviction"), json=eviction).raise_for_status()
+
+    status = namespace.finished()
+    assert (status["phase"], status["run"]["attempt"], len(status["run"]["disruptions"])) == ("Succeeded", 2, 1)
+    assert committed.items() < uids(namespace.children("configmaps", "measurement")).items()
+    assert status["results"][1]["requests"]["failed"] == 0
+    assert "PodChanged" in [warning["reason"] for warning in status["results"][1]["warnings"]]
+
+
+def test_a_lost_pod_with_no_retries_left_fails_the_run(namespace):
+    namespace.apply(simulated(scenario(concurrency=[1], duration="1h", warmup="0s"), retries=0))
+    namespace.until(measuring(1))
+    namespace.kubectl("delete", "pod", namespace.pod("loadgen")["metadata"]["name"])
+    status = namespace.finished()
+    assert (status["phase"], status["failure"]["reason"], "results" in status) == ("Failed", "PodLost", False)
+    namespace.until_no_pods()
+
+
+@pytest.mark.parametrize(
+    ("role", "kill_with", "expected"),
+    [
+        ("engine", signal.SIGABRT, "EngineCrashed"),
+        ("loadgen", signal.SIGKILL, "OOMKilled"),
+        ("loadgen", signal.SIGUSR1, "LoadgenFailed"),
+    ],
+)
+def test_a_crash_fails_the_run_and_keeps_the_earlier_points(namespace, pod_runner, role, kill_with, expected):
+    endless = scenario("endless", concurrency=[2], duration="1h", warmup="0s")
+    namespace.apply(simulated(scenario(concurrency=[1], requests=2), endless))
+    namespace.until(measuring(2))
+    pod_runner.process(namespace.pod(role)).send_signal(kill_with)
+
+    status = namespace.finished()
+    assert (status["phase"], status["failure"]["reason"], status["progress"]) == ("Failed", expected, "1/2")
+    assert conditions(status) == {"Ready": "False", "Stalled": "True", "Finished": "True", "Valid": "Unknown"}
+    assert "partial" in status["message"]
+    assert [result["scenario"] for result in status["results"]] == ["chat"]
+    namespace.until_no_pods()
+
+
+def test_an_engine_that_cannot_start_shows_its_log(namespace):
+    namespace.apply(simulated(args=["--no-such-flag"]))
+    failure = namespace.finished()["failure"]
+    assert (failure["reason"], failure["message"]) == ("EngineCrashed", "The engine exited with status 2.")
+    assert "--no-such-flag" in failure["logTail"]
+
+
+def test_a_missing_tokenizer_fails_before_an_engine_is_made(namespace):
+    namespace.apply(simulated() | {"model": MODEL | {"tokenizer": "/no/such/folder"}})
+    status = namespace.finished()
+    assert status["failure"]["reason"] == "TokenizerUnavailable"
+    assert "/no/such/folder" in status["message"]
+    assert "CreatingEngine" not in [event["reason"] for event in namespace.events()]
+
+
+def test_an_endpoint_is_measured_with_no_engine_pod(namespace):
+    namespace.apply(simulated(scenario(concurrency=[1], duration="1h", warmup="0s")), "server")
+    namespace.until(measuring(1), "server")
+    url = f"http://{namespace.pod('engine', 'server')['status']['podIP']}:8000/v1"
+    namespace.apply({"model": MODEL, "endpoint": {"url": url}, "scenarios": [scenario(concurrency=[2], requests=6)]})
+    status = namespace.finished()
+    assert status["results"][0]["requests"] == {"succeeded": 6, "failed": 0}
+    assert status["environment"]["simulated"]
+    assert "enginePodUid" not in status["run"]
+
+
+def test_an_endpoint_that_does_not_answer_fails_the_run(namespace):
+    namespace.apply({"model": MODEL, "endpoint": {"url": f"http://127.0.0.1:{free_port()}"}})
+    status = namespace.finished()
+    assert (status["failure"]["reason"], status["run"]["attempt"]) == ("Unreachable", 1)
+
+
+@pytest.mark.parametrize("pods_allowed", [0, 1])
+def test_a_quota_is_named_and_fails_the_run_at_the_pending_timeout(namespace, pods_allowed):
+    namespace.kubectl("create", "quota", "few", "--hard", f"pods={pods_allowed}")
+    namespace.apply(simulated())
+    assert namespace.until(lambda status: "exceeded quota: few" in status["message"])["phase"] == "Pending"
+
+    namespace.apply(simulated(pendingTimeout="1ms"))
+    failure = namespace.finished()["failure"]
+    assert failure["reason"] == "PendingTimeout"
+    assert "exceeded quota: few" in failure["message"]
+    namespace.until_no_pods()
+
+
+def test_a_run_goes_on_when_the_quota_allows_it(namespace):
+    namespace.kubectl("create", "quota", "few", "--hard", "pods=1")
+    namespace.apply(simulated())
+    namespace.until(lambda status: "exceeded quota: few" in status["message"])
+    namespace.kubectl("delete", "quota", "few")
+    assert namespace.finished()["phase"] == "Succeeded"
+
+
+@pytest.mark.parametrize(
+    ("role", "pod_spec", "cause"),
+    [
+        ("engine", {"nodeSelectr": {"a": "b"}}, 'unknown field "spec.nodeSelectr"'),
+        ("engine", {"hostNetwork": True}, "violates PodSecurity"),
+        ("loadgen", {"hostNetwork": True}, "violates PodSecurity"),
+        ("loadgen", {"containers": [{"name": "misspelt"}]}, "image: Required value"),
+        ("loadgen", {"containers": "loadgen"}, "cannot unmarshal"),
+    ],
+)
+def test_a_pod_that_the_cluster_refuses_fails_the_run(namespace, role, pod_spec, cause):
+    spec = simulated(loadgen={})
+    spec[role] |= {"podTemplate": {"spec": pod_spec}}
+    namespace.apply(spec)
+    failure = namespace.finished()["failure"]
+    assert failure["reason"] == "PodRefused"
+    assert cause in failure["message"]
+
+
+def test_the_timeout_ends_a_run_and_says_what_it_was_doing(namespace):
+    namespace.apply(simulated(loadgen=HELD))
+    namespace.until(lambda status: "being scheduled" in status["message"])
+    assert 21_000 < namespace.pod("loadgen")["spec"]["activeDeadlineSeconds"] <= 21_600
+
+    namespace.apply(simulated(loadgen=HELD, timeout="1ms"))
+    status = namespace.finished()
+    assert reason(status) == "Timeout"
+    assert "being scheduled" in status["message"]
+    namespace.until_no_pods()
+
+
+def test_results_whose_measurements_were_deleted_are_not_judged_again(namespace):
+    namespace.apply(simulated(slo={"ttft": "1m"}))
+    before = namespace.finished()
+    namespace.kubectl("delete", "configmap", namespace.children("configmaps", "measurement")[0]["metadata"]["name"])
+    namespace.apply(simulated(slo={"ttft": "2m"}))
+    after = namespace.finished()
+    assert (reason(after), conditions(after)["SLOMet"]) == ("MeasurementsLost", "Unknown")
+    assert after["results"] == before["results"]

@@ -1,0 +1,99 @@
+"""A real API server, used as a person would (kubectl) and polled cheaply (HTTP)."""
+
+import json
+import ssl
+import subprocess
+from pathlib import Path
+
+import httpx
+import yaml
+
+from support.system import CACHE, eventually
+
+APIS = {"inferencebenchmarks": "apis/inferbench.dev/v1alpha1", "jobs": "apis/batch/v1"}
+
+
+class Cluster:
+    def __init__(self, kubeconfig):
+        self.kubeconfig = kubeconfig
+        config = yaml.safe_load(Path(kubeconfig).read_text())
+        server = config["clusters"][0]["cluster"]
+        self.http = httpx.Client(
+            base_url=server["server"],
+            verify=ssl.create_default_context(cafile=server["certificate-authority"]),
+            headers={"Authorization": f"Bearer {config['users'][0]['user']['token']}"},
+            timeout=60,
+            trust_env=False,
+        )
+
+    def run(self, program, *arguments, stdin=None, check=True):
+        command = [CACHE / "kubernetes/bin" / program, "--kubeconfig", self.kubeconfig, *arguments]
+        done = subprocess.run(command, input=stdin, text=True, capture_output=True)
+        assert not (check and done.returncode), done.stderr
+        return done
+
+    def kubectl(self, *arguments, **options):
+        return self.run("kubectl", *arguments, **options)
+
+
+class Namespace:
+    def __init__(self, cluster, name):
+        self.cluster, self.name = cluster, name
+
+    def kubectl(self, *arguments, **options):
+        return self.cluster.kubectl("--namespace", self.name, *arguments, **options)
+
+    def apply(self, spec, name="test", *arguments, **options):
+        return self.kubectl("apply", "-f", "-", *arguments, stdin=json.dumps(manifest(spec, name)), **options)
+
+    def path(self, plural, name=""):
+        return f"/{APIS.get(plural, 'api/v1')}/namespaces/{self.name}/{plural}/{name}"
+
+    def children(self, plural, role=None, name="test"):
+        labels = f"inferbench.dev/benchmark={name}" + (f",inferbench.dev/role={role}" if role else "")
+        return self.cluster.http.get(self.path(plural), params={"labelSelector": labels}).json()["items"]
+
+    def pod(self, role, name="test"):
+        return eventually(lambda: self.children("pods", role, name))[0]
+
+    def events(self, name="test"):
+        query = {"fieldSelector": f"involvedObject.kind=InferenceBenchmark,involvedObject.name={name}"}
+        found = self.cluster.http.get(self.path("events"), params=query).json()["items"]
+        return sorted(found, key=lambda event: int(event["metadata"]["resourceVersion"]))
+
+    def status(self, name="test"):
+        """Empty while it describes an older spec."""
+        resource = self.cluster.http.get(self.path("inferencebenchmarks", name)).raise_for_status().json()
+        return resource["status"] if resource["status"]["observedGeneration"] == resource["metadata"]["generation"] else {}
+
+    def until(self, condition, name="test"):
+        def matching_status():
+            status = self.status(name)
+            if status and condition(status):
+                return status
+            assert conditions(status).get("Finished") != "True", f"it finished first: {yaml.dump(status)}"
+            return None
+
+        return eventually(matching_status, lambda: yaml.dump(self.status(name)))
+
+    def finished(self, name="test"):
+        return self.until(lambda status: conditions(status)["Finished"] == "True", name)
+
+    def until_no_pods(self, name="test"):
+        eventually(lambda: not self.children("pods", name=name) and not self.children("jobs", name=name))
+
+
+def manifest(spec, name="test"):
+    return {"apiVersion": "inferbench.dev/v1alpha1", "kind": "InferenceBenchmark", "metadata": {"name": name}, "spec": spec}
+
+
+def conditions(status):
+    return {condition["type"]: condition["status"] for condition in status.get("conditions", [])}
+
+
+def reason(status):
+    return next(condition["reason"] for condition in status["conditions"] if condition["type"] == "Ready")
+
+
+def uids(objects):
+    return {each["metadata"]["name"]: each["metadata"]["uid"] for each in objects}

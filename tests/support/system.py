@@ -1,0 +1,25 @@
+"""Paths, ports and waiting."""
+
+import os
+import socket
+import time
+from pathlib import Path
+
+ROOT = Path(__file__).parents[2]
+CACHE = Path(os.environ.get("INFERBENCH_CACHE") or Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache", "inferbench"))
+TOKENIZER = CACHE / "models/tokenizers/smollm2"
+WEIGHTS = CACHE / "models/weights/smollm2.gguf"
+
+
+def free_port():
+    with socket.create_server(("127.0.0.1", 0)) as listener:
+        return listener.getsockname()[1]
+
+
+def eventually(condition, explain=lambda: "", patience_s=180):
+    """The condition's first true value. The patience only keeps a broken test from hanging."""
+    deadline = time.monotonic() + patience_s
+    while not (value := condition()):
+        assert time.monotonic() < deadline, f"gave up waiting: {explain()}"
+        time.sleep(0.1)
+    return value
