@@ -20,7 +20,7 @@ def read_benchmarks(file: BinaryIO) -> list[Benchmark]:
         return parse_manifest(file.read(MAX_MANIFEST_BYTES + 1))
     except ManifestError as error:
         mistakes = "".join(f"\n  {line}" for line in str(error).splitlines())
-        raise BadInputError(f"{file.name} is not a valid benchmark:{mistakes}") from None
+        raise BadInputError(f"not a valid benchmark:{mistakes}") from None
 
 
 def localize(spec: Spec, folder: Path, claims: Mapping[str, Path]) -> Spec:

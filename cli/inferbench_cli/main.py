@@ -66,7 +66,7 @@ def run_command(file: BinaryIO, output: Path | None, overwrite: bool, claims: di
     """Run FILE with no cluster, against its endpoint or an engine started on this machine."""
     benchmark, *others = read_benchmarks(file)
     if others:
-        raise BadInputError(f"{file.name} holds {1 + len(others)} benchmarks; put the one to run in a file of its own")
+        raise BadInputError(f"the file holds {1 + len(others)} benchmarks; put the one to run in a file of its own")
     spec = localize(resolve(benchmark.spec), Path(file.name).parent, claims)
     if spec.engine and not engine_process.find_program(spec):
         program = engines.adapter(spec).program[0]

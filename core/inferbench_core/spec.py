@@ -1,8 +1,8 @@
 """The spec of an InferenceBenchmark: the one source of the CRD and of the field reference."""
 
-from typing import Annotated, ClassVar, Literal
+from typing import Annotated, Any, ClassVar, Literal
 
-from pydantic import Field, WithJsonSchema
+from pydantic import AfterValidator, Field, WithJsonSchema
 
 from inferbench_core import gpus, locations
 from inferbench_core.schema import Duration, DurationOrZero, Json, Rule, Section, matches
@@ -24,6 +24,11 @@ Location = Annotated[
     str,
     Field(max_length=1024),
     matches(locations.PATTERN, "must be a hub id such as org/name, a path, or pvc://claim/path"),
+]
+RunId = Annotated[
+    Any,
+    AfterValidator(Rule("", lambda value: type(value) in (int, str), "must be text or a whole number").check),
+    WithJsonSchema({"x-kubernetes-int-or-string": True}),
 ]
 Repeats = Annotated[int, Field(ge=1, le=30)]
 Tokens = Annotated[int, Field(ge=1, le=MAX_TOKENS)]
@@ -218,7 +223,7 @@ class Spec(Section):
     """How long the whole run may take, waiting included. It bounds the engine's pod even with the operator gone."""
     retries: Annotated[int, Field(ge=0, le=10)] = 2
     """How many new attempts follow a disruption, such as an eviction. They keep the finished points."""
-    run_id: Annotated[int | str, WithJsonSchema({"x-kubernetes-int-or-string": True})] | None = None
+    run_id: RunId | None = None
     """Any text or number. Change it to measure again."""
 
     rules: ClassVar = [

@@ -13,6 +13,9 @@ _SO_TIMESTAMPNS = 35  # Linux only, and missing from the socket module
 _TIMESPEC = struct.Struct("ll")
 _CONTROL_BYTES = socket.CMSG_SPACE(_TIMESPEC.size)
 _READ_BYTES = 65536
+# Shared, because allocating a buffer this size for each read costs more than copying out a chunk.
+_BUFFER = memoryview(bytearray(_READ_BYTES))
+_BUFFERS = (_BUFFER,)
 
 
 class Connection:
@@ -48,9 +51,10 @@ class Connection:
 
     def receive(self) -> tuple[bytes, int]:
         """The data and when its last byte arrived, or 0 if the kernel did not say."""
-        data, control, _, _ = self.socket.recvmsg(_READ_BYTES, _CONTROL_BYTES)
-        if not data:
+        size, control, _, _ = self.socket.recvmsg_into(_BUFFERS, _CONTROL_BYTES)
+        if not size:
             raise ConnectionResetError("the server closed the connection")
+        data = _BUFFER[:size].tobytes()
         if not control:
             return data, 0
         seconds, nanoseconds = _TIMESPEC.unpack(control[0][2])

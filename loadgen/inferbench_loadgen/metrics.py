@@ -1,5 +1,6 @@
 """The live view for Prometheus. Results never come from here: these histograms have buckets, and rows do not."""
 
+import collections
 from collections import defaultdict
 from collections.abc import Iterator
 
@@ -12,7 +13,7 @@ from prometheus_client.utils import floatToGoString
 
 from inferbench_core.measurement import Point
 from inferbench_loadgen import dcgm
-from inferbench_loadgen.recorder import arrivals_ns
+from inferbench_loadgen.recorder import gaps_ns
 from inferbench_loadgen.wire import Report
 
 POINT_LABELS = ("benchmark", "scenario", "concurrency", "simulated")
@@ -71,17 +72,17 @@ class Metrics:
         labels = (self._benchmark, point.scenario, str(point.concurrency), str(simulated).lower())
         self._in_flight.labels(*labels).set(report.in_flight)
         measured = [reply for reply in report.replies if reply.stage == "measured"]
-        for reply in measured:
-            self._requests.labels(*labels, reply.error or "Success").inc()
+        for outcome, count in collections.Counter(reply.error or "Success" for reply in measured).items():
+            self._requests.labels(*labels, outcome).inc(count)
         if not (successes := [reply for reply in measured if not reply.error]):
             return
-        ttft_ns = np.array([arrivals_ns(reply)[0] - reply.sent_ns for reply in successes])
+        ttft_ns = np.array([reply.ttft_ns for reply in successes])
         e2e_ns = np.array([reply.end_ns - reply.sent_ns for reply in successes])
         tokens = np.array([reply.output_tokens for reply in successes])
         self._ttft.observe(labels, ttft_ns)
         self._e2e.observe(labels, e2e_ns)
         self._tpot.observe(labels, (e2e_ns - ttft_ns)[tokens > 1] / (tokens[tokens > 1] - 1))
-        self._itl.observe(labels, np.concatenate([np.diff(arrivals_ns(reply)) for reply in successes]))
+        self._itl.observe(labels, gaps_ns(successes))
         self._input_tokens.labels(*labels).inc(sum(reply.input_tokens or 0 for reply in successes))
         self._output_tokens.labels(*labels).inc(int(tokens.sum()))
 

@@ -14,8 +14,16 @@ from inferbench_loadgen.wire import Ending, Reply, Report, Window
 SECOND_NS = 1_000_000_000
 
 
-def arrivals_ns(reply: Reply) -> NDArray[np.int64]:
-    return np.frombuffer(reply.chunk_ns, np.int64)
+def gaps_ns(replies: list[Reply]) -> NDArray[np.int64]:
+    """The gaps within each reply, pooled."""
+    arrivals_ns, chunks = _arrivals_ns(replies)
+    return np.delete(np.diff(arrivals_ns), np.cumsum(chunks)[:-1] - 1).clip(min=0)
+
+
+def _arrivals_ns(replies: list[Reply]) -> tuple[NDArray[np.int64], NDArray[np.int64]]:
+    """All chunks in one array, and how many each reply has."""
+    arrivals_ns = np.frombuffer(b"".join(reply.chunk_ns for reply in replies), np.int64)
+    return arrivals_ns, np.array([reply.chunks for reply in replies], np.int64)
 
 
 class Recorder:
@@ -37,18 +45,14 @@ class Recorder:
         self.window = report.window
         if (start_ns := self.window.start_ns) is None:
             return
-        gaps_ns = []
-        for reply in report.replies:
-            if reply.stage == "cool-down" or (reply.stage == "warm-up" and reply.end_ns <= start_ns):
-                continue
+        alive = [r for r in report.replies if r.stage == "measured" or (r.stage == "warm-up" and r.end_ns > start_ns)]
+        for reply in alive:
             self._add_row(reply, start_ns)
-            if not reply.error:
-                self._count_arrivals(reply, start_ns)
             if reply.stage == "measured":
                 self._count_outcome(reply)
-                gaps_ns.append(np.diff(arrivals_ns(reply)))
-        if gaps_ns:
-            self._count_gaps(np.maximum(np.concatenate(gaps_ns), 0))
+        if successes := [reply for reply in alive if not reply.error]:
+            self._count_arrivals(successes, start_ns)
+            self._count_gaps(gaps_ns([reply for reply in successes if reply.stage == "measured"]))
 
     def bounds_ns(self) -> tuple[int, int]:
         start_ns = self.window.start_ns or 0
@@ -78,20 +82,23 @@ class Recorder:
     def _add_row(self, reply: Reply, start_ns: int) -> None:
         rows, sent_us = self._rows, (reply.sent_ns - start_ns) // 1000
         rows.sent_us.append(max(sent_us, 0) if reply.stage == "measured" else min(sent_us, -1))
-        rows.ttft_us.append(None if reply.error else _us(int(arrivals_ns(reply)[0]) - reply.sent_ns))
+        rows.ttft_us.append(None if reply.error else _us(reply.ttft_ns))
         rows.e2e_us.append(_us(reply.end_ns - reply.sent_ns))
         rows.input_tokens.append(reply.input_tokens)
         rows.output_tokens.append(reply.output_tokens)
         rows.ttft_doubt_us.append(_us(reply.ttft_doubt_ns))
         rows.error.append(reply.error)
 
-    def _count_arrivals(self, reply: Reply, start_ns: int) -> None:
+    def _count_arrivals(self, replies: list[Reply], start_ns: int) -> None:
         """Engines do not say how many tokens each chunk holds, so a reply's tokens are spread over its chunks."""
-        arrivals = arrivals_ns(reply)
-        inside = arrivals[(arrivals > start_ns) & (arrivals <= (self.window.end_ns or reply.end_ns))]
-        seconds, chunks = np.unique((inside - start_ns - 1) // SECOND_NS, return_counts=True)
-        for second, count in zip(seconds.tolist(), chunks.tolist(), strict=True):
-            self._tokens_by_second[second] += count * (reply.output_tokens or 0) / len(arrivals)
+        arrivals_ns, chunks = _arrivals_ns(replies)
+        tokens = np.repeat(np.array([reply.output_tokens for reply in replies]) / chunks, chunks)
+        inside = (arrivals_ns > start_ns) & (arrivals_ns <= (self.window.end_ns or arrivals_ns))
+        if inside.any():
+            seconds = (arrivals_ns[inside] - start_ns - 1) // SECOND_NS
+            first = int(seconds.min())
+            for second, count in enumerate(np.bincount(seconds - first, tokens[inside]).tolist(), first):
+                self._tokens_by_second[second] += count
 
     def _count_outcome(self, reply: Reply) -> None:
         self._last_end_ns = max(self._last_end_ns, reply.end_ns)
@@ -101,14 +108,14 @@ class Recorder:
             self._error_messages.setdefault(reply.error, reply.message)
         else:
             self.succeeded += 1
-            self._chunks += len(arrivals_ns(reply))
+            self._chunks += reply.chunks
             self._late_chunks += reply.late_chunks
 
-    def _count_gaps(self, gaps_ns: NDArray[np.int64]) -> None:
-        lengths_us, counts = np.unique(round_to_three_digits((gaps_ns + 500) // 1000), return_counts=True)
+    def _count_gaps(self, lengths_ns: NDArray[np.int64]) -> None:
+        lengths_us, counts = np.unique(round_to_three_digits((lengths_ns + 500) // 1000), return_counts=True)
         self._gap_counts.update(dict(zip(lengths_us.tolist(), counts.tolist(), strict=True)))
-        self._gap_total_ns += int(gaps_ns.sum())
-        self._gap_max_ns = max(self._gap_max_ns, int(gaps_ns.max(initial=0)))
+        self._gap_total_ns += int(lengths_ns.sum())
+        self._gap_max_ns = max(self._gap_max_ns, int(lengths_ns.max(initial=0)))
 
     def _totals(self, rows: Rows, window_us: int) -> Totals:
         shares = window_shares(rows, window_us)

@@ -4,15 +4,18 @@ import asyncio
 import contextlib
 import socket
 import sys
-from collections.abc import AsyncGenerator, Iterable
+from collections.abc import AsyncGenerator, Iterator
+from itertools import islice
 
 import msgspec
 
 from inferbench_loadgen.errors import LoadgenError
 from inferbench_loadgen.wire import Drive, Report, frame, take_frames
 
+SUPPLY_BATCH = 8
 
-async def reports(drive: Drive, warmup: Iterable[bytes], measured: Iterable[bytes]) -> AsyncGenerator[Report]:
+
+async def reports(drive: Drive, warmup: Iterator[bytes], measured: Iterator[bytes]) -> AsyncGenerator[Report]:
     """The last report has the ending."""
     ours, theirs = zip(*(socket.socketpair() for _ in range(3)), strict=True)
     async with contextlib.AsyncExitStack() as stack:
@@ -66,10 +69,10 @@ async def _cancel(task: asyncio.Task[None]) -> None:
     await asyncio.wait([task])
 
 
-async def _supply(end: socket.socket, requests: Iterable[bytes]) -> None:
+async def _supply(end: socket.socket, requests: Iterator[bytes]) -> None:
     """Builds each request as the socket makes room for it."""
     with contextlib.suppress(OSError):  # the worker has ended, which its reports show
-        for request in requests:
-            await asyncio.get_running_loop().sock_sendall(end, frame(request))
+        while batch := b"".join(map(frame, islice(requests, SUPPLY_BATCH))):
+            await asyncio.get_running_loop().sock_sendall(end, batch)
             await asyncio.sleep(0)
         end.shutdown(socket.SHUT_WR)

@@ -9,6 +9,7 @@ import msgspec
 Stage = Literal["warm-up", "measured", "cool-down"]
 
 _LENGTH = struct.Struct("!I")
+_STAMP = struct.Struct("q")
 
 
 class Drive(msgspec.Struct, frozen=True):
@@ -40,6 +41,14 @@ class Reply(msgspec.Struct, array_like=True, gc=False):
     ttft_doubt_ns: int = 0
     late_chunks: int = 0
     turnaround_ns: int = 0
+
+    @property
+    def chunks(self) -> int:
+        return len(self.chunk_ns) // _STAMP.size
+
+    @property
+    def ttft_ns(self) -> int:
+        return int(_STAMP.unpack_from(self.chunk_ns)[0]) - self.sent_ns
 
 
 class Window(msgspec.Struct):

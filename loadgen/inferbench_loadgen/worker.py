@@ -75,9 +75,7 @@ def run(drive: Drive, warmup: Stock, measured: Stock, parent: socket.socket) -> 
         warmup.top_up()
         measured.top_up()
         over = pacer.is_over(now_ns)
-        report(
-            Ending(pacer.stopped_early, clients.unstamped_reads * 4 < clients.reads, clock_step_ns) if over else None
-        )
+        report(Ending(pacer.stopped_early, clients.stamp_balance >= 0, clock_step_ns) if over else None)
         try:
             del outbox[: parent.send(outbox)]  # this also ends the worker if its parent is gone
         except BlockingIOError:

@@ -67,7 +67,10 @@ def cluster(tmp_path_factory):
         def start(program, flags):
             stack.enter_context(background(folder / f"{program}.log", programs / program, *flags.split(), cwd=folder))
 
-        start("etcd", f"--listen-client-urls {etcd} --advertise-client-urls {etcd} --listen-peer-urls http://127.0.0.1:{peer}")
+        start(
+            "etcd",
+            f"--listen-client-urls {etcd} --advertise-client-urls {etcd} --listen-peer-urls http://127.0.0.1:{peer}",
+        )
         start(
             "kube-apiserver",
             f"""--etcd-servers {etcd} --bind-address 127.0.0.1 --advertise-address 127.0.0.1 --secure-port {port}

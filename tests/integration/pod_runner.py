@@ -86,12 +86,17 @@ class PodRunner(threading.Thread):
             state = {"terminated": ended | {"message": running.log.read_text()[-2048:]}}
         else:
             phase, state = "Running", {"running": {}}
-            ready = running.reported == "Running True" or self.answers(running.address, container["startupProbe"]["httpGet"])
+            ready = running.reported == "Running True" or self.answers(
+                running.address, container["startupProbe"]["httpGet"]
+            )
         if running.reported != f"{phase} {ready}":
             running.reported = f"{phase} {ready}"
             status = {"name": container["name"], "state": state, "ready": ready}
             conditions = [{"type": "Ready", "status": str(ready)}]
-            self.patch(path, {"phase": phase, "podIP": running.address, "conditions": conditions, "containerStatuses": [status]})
+            self.patch(
+                path,
+                {"phase": phase, "podIP": running.address, "conditions": conditions, "containerStatuses": [status]},
+            )
 
     def answers(self, address, probe):
         try:

@@ -61,8 +61,17 @@ def test_the_longest_name_gives_children_that_are_accepted(default):
 
 @pytest.mark.parametrize(
     "request_",
-    ["get secrets", "list secrets", "update inferencebenchmarks", "patch inferencebenchmarks", "update configmaps", "patch pods"],
+    [
+        "get secrets",
+        "list secrets",
+        "update inferencebenchmarks",
+        "patch inferencebenchmarks",
+        "update configmaps",
+        "patch pods",
+    ],
 )
 def test_the_operator_may_not(cluster, request_):
-    answer = cluster.kubectl("auth", "can-i", *request_.split(), "--as", "system:serviceaccount:default:inferbench", check=False)
+    answer = cluster.kubectl(
+        "auth", "can-i", *request_.split(), "--as", "system:serviceaccount:default:inferbench", check=False
+    )
     assert answer.stdout.strip() == "no"

@@ -64,7 +64,9 @@ class Namespace:
     def status(self, name="test"):
         """Empty while it describes an older spec."""
         resource = self.cluster.http.get(self.path("inferencebenchmarks", name)).raise_for_status().json()
-        return resource["status"] if resource["status"]["observedGeneration"] == resource["metadata"]["generation"] else {}
+        return (
+            resource["status"] if resource["status"]["observedGeneration"] == resource["metadata"]["generation"] else {}
+        )
 
     def until(self, condition, name="test"):
         def matching_status():
@@ -84,7 +86,12 @@ class Namespace:
 
 
 def manifest(spec, name="test"):
-    return {"apiVersion": "inferbench.dev/v1alpha1", "kind": "InferenceBenchmark", "metadata": {"name": name}, "spec": spec}
+    return {
+        "apiVersion": "inferbench.dev/v1alpha1",
+        "kind": "InferenceBenchmark",
+        "metadata": {"name": name},
+        "spec": spec,
+    }
 
 
 def conditions(status):

@@ -6,7 +6,9 @@ import time
 from pathlib import Path
 
 ROOT = Path(__file__).parents[2]
-CACHE = Path(os.environ.get("INFERBENCH_CACHE") or Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache", "inferbench"))
+CACHE = Path(
+    os.environ.get("INFERBENCH_CACHE") or Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache", "inferbench")
+)
 TOKENIZER = CACHE / "models/tokenizers/smollm2"
 WEIGHTS = CACHE / "models/weights/smollm2.gguf"
 

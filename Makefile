@@ -1,0 +1,55 @@
+PYTHON ?= python3
+BIN := .venv/bin
+INSTALLED := .venv/installed
+
+.PHONY: help demo test lint test-unit test-integration test-cluster bench format generate lock
+.NOTPARALLEL:
+
+help: ## List the targets
+	@awk -F ':.*## ' '/^[a-z-]+:.*## / {printf "%-18s %s\n", $$1, $$2}' Makefile
+
+demo: $(INSTALLED) ## Benchmark a real engine on an embedded cluster, then stop it
+	@hack/demo
+
+test: lint test-unit test-integration test-cluster ## Run every check
+
+lint: $(INSTALLED) ## Style, types, import rules, and drift of generated files
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+	$(BIN)/lint-imports --no-logo
+	$(BIN)/python hack/generate.py --check
+
+test-unit: $(INSTALLED) ## Pure logic
+	$(BIN)/pytest -q tests/unit $(ARGS)
+
+test-integration: $(INSTALLED) ## Real processes and sockets, and a real API server; needs Linux, but no root
+	$(BIN)/python hack/tools.py kubernetes llama
+	$(BIN)/python hack/model.py
+	$(BIN)/pytest -q tests/integration $(ARGS)
+
+test-cluster: $(INSTALLED) ## The built image and the chart on the embedded cluster; needs root
+	hack/cluster during $(BIN)/pytest -q tests/cluster $(ARGS)
+
+bench: $(INSTALLED) ## Hold the load generator's figures against the truth; needs two idle cores
+	$(BIN)/python benchmarks/timing.py $(ARGS)
+
+format: $(INSTALLED) ## Format the code
+	$(BIN)/ruff check --fix-only .
+	$(BIN)/ruff format .
+
+generate: $(INSTALLED) ## Write the CRD and the field reference from the models
+	$(BIN)/python hack/generate.py
+
+LOCK := $(BIN)/uv pip compile --quiet --universal --python-version 3.11 --no-header --no-annotate pyproject.toml
+lock: $(INSTALLED) ## Pin the dependencies of pyproject.toml; ARGS=--upgrade moves them all
+	$(LOCK) -o requirements.txt $(ARGS)
+	$(LOCK) --group dev -c requirements.txt -o requirements-dev.txt $(ARGS)
+
+$(INSTALLED): pyproject.toml requirements-dev.txt
+	@$(PYTHON) -c 'import sys; sys.version_info >= (3, 11) or sys.exit("inferbench needs Python 3.11 or newer: make PYTHON=...")'
+	@echo "make: installing into .venv" >&2
+	@$(PYTHON) -m venv .venv
+	@$(BIN)/pip install --quiet --disable-pip-version-check -c requirements-dev.txt uv
+	@$(BIN)/uv pip install --quiet --compile-bytecode --python $(BIN)/python -r requirements-dev.txt -e .
+	@touch $@

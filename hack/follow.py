@@ -1,0 +1,33 @@
+"""Prints a benchmark's progress until it finishes, then its results. The exit status is its verdict."""
+
+import json
+import subprocess
+import sys
+import time
+
+from inferbench_cli.table import render
+from inferbench_core.status import Status
+
+PATIENCE_S = 1800
+
+
+def follow(name: str) -> Status:
+    shown = None
+    for _ in range(PATIENCE_S):
+        resource = json.loads(subprocess.check_output(["kubectl", "get", "ibench", name, "--output", "json"]))
+        status = Status.model_validate(resource.get("status", {}))
+        if status.holds("Finished"):
+            return status
+        if status.message != shown:
+            print(f"[{status.progress}] {status.phase}: {(shown := status.message)}", flush=True)
+        time.sleep(1)
+    sys.exit(f"follow: {name} has not finished")
+
+
+if __name__ == "__main__":
+    (name,) = sys.argv[1:]
+    status = follow(name)
+    print("\n$ kubectl get ibench", flush=True)
+    subprocess.check_call(["kubectl", "get", "ibench"])
+    print(f"\n{render(name, status)}\n")
+    sys.exit(0 if status.holds("Ready") else 1)

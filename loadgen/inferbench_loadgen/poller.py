@@ -1,0 +1,28 @@
+import select
+import time
+from typing import Any
+
+
+class Poller:
+    """Finds the sockets that have data, and knows how long that data can have lain there."""
+
+    def __init__(self, sockets: int) -> None:
+        if hasattr(select, "epoll"):
+            self._kernel: Any = select.epoll()
+            self._unit_ns, self._limit = 1e9, [sockets]  # or it stops at 1,023
+        else:
+            self._kernel = select.poll()
+            self._unit_ns, self._limit = 1e6, []
+        self.register, self.modify, self.unregister = (
+            self._kernel.register,
+            self._kernel.modify,
+            self._kernel.unregister,
+        )
+        self.unread_since_ns = self._looked_ns = time.time_ns()
+
+    def look(self, timeout_ns: int) -> list[tuple[int, int]]:
+        """All that the last look found must have been read by now."""
+        self.unread_since_ns, before_ns = self._looked_ns, time.time_ns()
+        events: list[tuple[int, int]] = self._kernel.poll(timeout_ns / self._unit_ns, *self._limit)
+        self._looked_ns = min(time.time_ns(), before_ns + timeout_ns)  # a stall after the wait is no part of it
+        return events

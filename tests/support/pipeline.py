@@ -1,0 +1,54 @@
+"""Takes made-up replies through the real recorder and scorer, on a clock that the test feeds in."""
+
+from array import array
+from datetime import UTC, datetime
+
+from inferbench_core.manifest import parse_spec
+from inferbench_core.measurement import Point
+from inferbench_core.planning import resolve
+from inferbench_core.scoring import score
+from inferbench_core.status import Environment
+from inferbench_loadgen.recorder import Recorder
+from inferbench_loadgen.wire import Ending, Reply, Report, Window
+from support.specs import MODEL, scenario
+
+NOW = datetime(2030, 1, 1, tzinfo=UTC)
+EPOCH_NS = int(NOW.timestamp()) * 10**9
+
+
+def at(ms):
+    return EPOCH_NS + round(ms * 1e6)
+
+
+def reply(sent_ms=0, after_ms=(100, 120, 140, 160, 180), tokens=None, stage="measured", **fields):
+    """By default a TTFT of 100 ms, then a token each 20 ms, five in all."""
+    stamps = array("q", [at(sent_ms + ms) for ms in after_ms])
+    return Reply(stage, at(sent_ms), stamps[-1], stamps.tobytes(), 10, tokens or len(stamps), **fields)
+
+
+def failure(sent_ms=0, after_ms=1, error="Http500", stage="measured"):
+    return Reply(stage, at(sent_ms), at(sent_ms + after_ms), error=error, message="it broke")
+
+
+def measurement(replies, duration_ms=None, name="chat", concurrency=1, repeat=1, **ending):
+    recorder = Recorder(Point(scenario=name, concurrency=concurrency, repeat=repeat))
+    recorder.add(Report(replies, Window(at(0), duration_ms and at(duration_ms))))
+    return recorder.finish(Ending(**ending))
+
+
+def spec(**fields):
+    server = {} if "engine" in fields or "gpu" in fields else {"endpoint": {"url": "http://llm.example"}}
+    return resolve(parse_spec({"model": MODEL, "scenarios": [scenario(concurrency=[1])], **server, **fields}))
+
+
+def result_of(*measurements, environment=None, **fields):
+    (result,) = score(spec(**fields), measurements, environment or Environment())
+    return result
+
+
+def result(replies, duration_ms=None, **fields):
+    return result_of(measurement(replies, duration_ms), **fields)
+
+
+def reasons(result):
+    return [warning.reason for warning in result.warnings]

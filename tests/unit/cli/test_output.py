@@ -1,0 +1,96 @@
+import pandas as pd
+import pytest
+import yaml
+from click.testing import CliRunner
+
+from inferbench_cli.frames import requests_frame
+from inferbench_cli.inputs import BadInputError, localize
+from inferbench_cli.main import main
+from inferbench_cli.table import render
+from inferbench_core import verdict
+from inferbench_core.status import Failure, Run, Status
+from support.kube import manifest
+from support.pipeline import NOW, failure, measurement, reply, spec
+from support.specs import scenario, simulated
+from support.system import ROOT
+
+STARTED = Status(run=Run(id="run", spec_hash="hash", attempt=1, started_at=NOW))
+
+
+def plan(*arguments, stdin=None):
+    return CliRunner().invoke(main, ["plan", *map(str, arguments)], input=stdin)
+
+
+def test_plan_shows_the_command_the_node_and_the_time():
+    done = plan(ROOT / "examples/first.yaml")
+    assert done.exit_code == 0
+    for fact in (
+        "vllm serve Qwen/Qwen2.5-7B-Instruct",
+        "is NVIDIA-A10G",
+        "concurrency 1, 4, 16, 64",
+        "at least 0:02:30",
+    ):
+        assert fact in done.stdout
+
+
+def test_plan_prints_the_objects():
+    objects = yaml.safe_load_all(plan(ROOT / "examples/first.yaml", "--manifests").stdout)
+    assert [each["kind"] for each in objects] == ["ConfigMap", "Job", "Pod"]
+
+
+def test_plan_warns_of_a_run_that_cannot_fit_its_timeout():
+    assert "raise spec.timeout" in plan("-", stdin=yaml.dump(manifest(simulated(scenario(duration="2h"))))).stdout
+
+
+def test_plan_lists_every_mistake_and_exits_2():
+    done = plan("-", stdin=yaml.dump(manifest(simulated(repeats=0, slo={"ttft": 200}))))
+    assert (done.exit_code, done.stdout) == (2, "")
+    assert [line.split(":")[0].strip() for line in done.stderr.splitlines()[1:]] == ["spec.slo.ttft", "spec.repeats"]
+
+
+@pytest.mark.parametrize("location", ["pvc://files/a/b", "a/b", "./a/b"])
+def test_claims_and_relative_paths_are_found_from_the_manifest(tmp_path, location):
+    (tmp_path / "a/b").mkdir(parents=True)
+    found = localize(spec(model={"name": "m", "tokenizer": location}), tmp_path, {"files": tmp_path})
+    assert found.model.tokenizer == str(tmp_path / "a/b")
+
+
+@pytest.mark.parametrize(
+    ("location", "message"), [("pvc://other/a", "--claim other=FOLDER"), ("a.gguf", "does not exist")]
+)
+def test_a_missing_file_is_named(tmp_path, location, message):
+    with pytest.raises(BadInputError, match=message):
+        localize(spec(model={"name": "m", "source": location}, gpu={}), tmp_path, {})
+
+
+def test_the_table():
+    measured = [measurement([reply()]), measurement([reply()] * 2 + [failure()], concurrency=3)]
+    benchmark = spec(scenarios=[scenario(concurrency=[1, 3])], slo={"ttft": "1s"})
+    status = verdict.finished(STARTED, benchmark, [each.replace(simulated=True) for each in measured], None, NOW)
+    assert render("first", status).splitlines() == [
+        "first: Succeeded. Simulated 2 points. The SLO is met; best: chat at concurrency 1.",
+        "",
+        "chat (SIMULATED: no real engine was measured)",
+        "         requests            output        TTFT ms      TPOT ms  ITL ms         E2E ms  goodput",
+        "clients        ok  failed  tokens/s      p50 / p99    p50 / p99     p99      p50 / p99    req/s           SLO",
+        "    * 1         1       -      27.8  100.0 / 100.0  20.0 / 20.0    20.0  180.0 / 180.0     5.56      100% met",
+        "      3         2       1      55.6  100.0 / 100.0  20.0 / 20.0    20.0  180.0 / 180.0     11.1  66.6% missed",
+        "* the best point",
+        "! at 3: TooManyErrors: 1 of 3 requests failed (load.maxErrorRate is 0.2). Mostly Http500: it broke",
+    ]
+
+
+def test_an_engines_log_cannot_drive_the_terminal():
+    crash = Failure(reason="EngineCrashed", message="It died.", log_tail="\x1b]0;title\x07 [bold]cause")
+    assert render("first", verdict.finished(STARTED, spec(), [], crash, NOW)).endswith("|  ]0;title  [bold]cause")
+
+
+def test_the_rows_hold_the_windows_requests_and_no_latency_for_a_failure():
+    replies = [reply(-5, stage="warm-up"), reply(1), reply(2, [50]), failure(3)]
+    frame = requests_frame([measurement(replies, duration_ms=1000)])
+    assert frame[["ttft_ms", "tpot_ms", "e2e_ms", "error"]].to_numpy(object, na_value=None).tolist() == [
+        [100, 20, 180, None],
+        [50, None, 50, None],
+        [None, None, None, "Http500"],
+    ]
+    assert frame.sent_at[0] == pd.Timestamp(NOW) + pd.Timedelta(milliseconds=1)
