@@ -65,6 +65,7 @@ class Totals(Model):
     """Exact even when the rows are a sample."""
 
     succeeded: Count = 0
+    resent: Count = 0
     errors: dict[str, Count] = {}
     error_messages: dict[str, str] = {}
     """The first message of each kind of failure."""

@@ -43,7 +43,12 @@ def _figures(repeats: list[Measurement], successes: Successes, slo: Slo | None) 
     totals = [measurement.totals for measurement in repeats]
     seconds = sum(measurement.window_us for measurement in repeats) / 1e6
     errors = sum((Counter(total.errors) for total in totals), Counter[str]())
-    requests = RequestCounts(succeeded=sum(total.succeeded for total in totals), failed=errors.total(), errors=errors)
+    requests = RequestCounts(
+        succeeded=sum(total.succeeded for total in totals),
+        failed=errors.total(),
+        errors=errors,
+        resent=sum(total.resent for total in totals),
+    )
     return Result(
         scenario=repeats[0].point.scenario,
         concurrency=repeats[0].point.concurrency,

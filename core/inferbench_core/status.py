@@ -34,6 +34,8 @@ class RequestCounts(Model):
     """All other requests."""
     errors: dict[str, int] = {}
     """The failures, counted by kind."""
+    resent: int = 0
+    """Requests written again on a new connection, as the server had closed their idle one and left them unread."""
 
 
 class TokenCounts(Model):

@@ -32,7 +32,9 @@ class Client:
     awaits_first_token: bool = False
     stage: Stage | None = None  # of the request that it holds
     last_stage: Stage | None = None
-    request: bytes | None = None  # until it is written
+    request: bytes | None = None
+    on_kept_connection: bool = False
+    resent: bool = False
     stream: Stream | None = None
     deadline_ns: int = 0
     turnaround_ns: int = 0
@@ -84,6 +86,7 @@ class Clients:
         client = self._clients[index]
         client.stage, client.request, client.deadline_ns = stage, request, now_ns + self._drive.timeout_ns
         client.turnaround_ns = now_ns - due_ns if client.last_stage == stage else 0
+        client.on_kept_connection, client.resent = bool(client.connection), False
         self.pacer.begin(stage)
         if client.connection:
             self._write(client, client.connection)
@@ -128,7 +131,7 @@ class Clients:
             except BlockingIOError:
                 continue
             except OSError as error:
-                self._drop(client, "Disconnected", str(error))
+                self._on_disconnect(client, error)
                 continue
             stream = client.stream
             if not (stream and stamp_ns and not client.awaits_first_token and stream.take_token(data, stamp_ns)):
@@ -160,17 +163,16 @@ class Clients:
         try:
             client.connection.on_writable()
         except OSError as error:
-            self._drop(client, "Disconnected", str(error))
+            self._on_disconnect(client, error)
         else:
             self._write(client, client.connection)
 
     def _write(self, client: Client, connection: Connection) -> None:
-        if client.stage and client.request and connection.ready:
-            request, client.request = client.request, None
+        if client.stage and client.request and not client.stream and connection.ready:
             try:
-                sent_ns = connection.send(request)
+                sent_ns = connection.send(client.request)
             except OSError as error:
-                self._drop(client, "Disconnected", str(error))
+                self._on_disconnect(client, error)
                 return
             client.stream, client.awaits_first_token = Stream(client.stage, sent_ns), True
             self._first_tokens.register(connection.fd, select.POLLIN)
@@ -179,6 +181,17 @@ class Clients:
         if wants_writes != client.watches_writes:
             client.watches_writes = wants_writes
             self._poller.modify(connection.fd, select.POLLIN | (select.POLLOUT if wants_writes else 0))
+
+    def _on_disconnect(self, client: Client, error: OSError) -> None:
+        """A server may close an idle connection just as a request leaves. That request gets a new connection."""
+        assert client.connection
+        unanswered = client.stage and not (client.stream and client.stream.answered)
+        if unanswered and client.on_kept_connection and client.connection.left_request_unread():
+            self._close(client)
+            client.stream, client.on_kept_connection, client.resent = None, False, True
+            self._connect(client)
+        else:
+            self._drop(client, "Disconnected", str(error))
 
     def _drop(self, client: Client, kind: str, message: str) -> None:
         """Closes the connection. A request that was on it fails, and is never sent again."""
@@ -206,7 +219,7 @@ class Clients:
 
     def _end(self, client: Client, reply: Reply) -> None:
         assert client.stage
-        reply.turnaround_ns = client.turnaround_ns
+        reply.turnaround_ns, reply.resent = client.turnaround_ns, client.resent
         self.replies.append(reply)
         free_ns = client.stream.last_read_ns if client.stream else reply.end_ns
         heapq.heappush(self._due, (self.pacer.end(client.stage, bool(reply.error), free_ns), client.index))

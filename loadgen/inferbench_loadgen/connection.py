@@ -2,11 +2,13 @@
 
 import contextlib
 import errno
+import fcntl
 import os
 import socket
 import ssl
 import struct
 import sys
+import termios
 import time
 
 _SO_TIMESTAMPNS = 35  # Linux only, and missing from the socket module
@@ -59,6 +61,12 @@ class Connection:
             return data, 0
         seconds, nanoseconds = _TIMESPEC.unpack(control[0][2])
         return data, seconds * 1_000_000_000 + nanoseconds
+
+    def left_request_unread(self) -> bool:
+        """Of a connection that has ended: the server did not acknowledge the request, or closed and then reset."""
+        if self.unsent or self.socket.getsockopt(socket.SOL_SOCKET, socket.SO_ERROR) == errno.EPIPE:
+            return True
+        return sys.platform == "linux" and any(fcntl.ioctl(self.fd, termios.TIOCOUTQ, bytes(4)))
 
     def _on_connected(self) -> None:
         self.ready = True

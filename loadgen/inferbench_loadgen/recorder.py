@@ -38,7 +38,7 @@ class Recorder:
         self._tokens_by_second: defaultdict[int, float] = defaultdict(float)
         self._gap_counts: Counter[int] = Counter()
         self._gap_total_ns = self._gap_max_ns = 0
-        self._chunks = self._late_chunks = self._turnaround_ns = 0
+        self._chunks = self._late_chunks = self._turnaround_ns = self._resent = 0
 
     def add(self, report: Report) -> None:
         """Successes must have their token counts by now."""
@@ -103,6 +103,7 @@ class Recorder:
     def _count_outcome(self, reply: Reply) -> None:
         self._last_end_ns = max(self._last_end_ns, reply.end_ns)
         self._turnaround_ns += reply.turnaround_ns
+        self._resent += reply.resent
         if reply.error:
             self.errors[reply.error] += 1
             self._error_messages.setdefault(reply.error, reply.message)
@@ -124,6 +125,7 @@ class Recorder:
         whole_seconds = [self._tokens_by_second.get(second, 0) for second in range(window_us // 1_000_000)]
         return Totals(
             succeeded=self.succeeded,
+            resent=self._resent,
             errors=self.errors,
             error_messages=self._error_messages,
             input_tokens=int(inputs[measured].sum()),

@@ -28,7 +28,8 @@ class Stream:
         self.last_read_ns = sent_ns
         self.chunk_ns = array("q")
         self.complete = False
-        self.reusable = False
+        self.reusable = True
+        self.answered = False
         self._between_chunks = False
         self._parser = httptools.HttpResponseParser(self)
         self._status = 0
@@ -103,7 +104,11 @@ class Stream:
             late_chunks=self._late_chunks,
         )
 
-    # httptools calls the next four.
+    # httptools calls the next five.
+
+    def on_header(self, name: bytes, value: bytes) -> None:
+        if value == b"llama.cpp":  # this server promises keep-alive, and closes after each stream
+            self.reusable = False
 
     def on_headers_complete(self) -> None:
         self._status = self._parser.get_status_code()
@@ -124,7 +129,7 @@ class Stream:
 
     def on_message_complete(self) -> None:
         if self._status >= 200:
-            self.complete, self.reusable = True, self._parser.should_keep_alive()
+            self.complete, self.reusable = True, self.reusable and self._parser.should_keep_alive()
 
     def _outcome(self) -> tuple[str, str] | None:
         other_text = (self._other_text + self._partial_line).decode(errors="replace")
@@ -139,7 +144,7 @@ class Stream:
         return None
 
     def _parse(self, data: bytes) -> None:
-        self._between_chunks = False
+        self._between_chunks, self.answered = False, True
         try:
             self._parser.feed_data(data)
         except (httptools.HttpParserError, httptools.HttpParserUpgrade) as error:

@@ -41,6 +41,7 @@ class Reply(msgspec.Struct, array_like=True, gc=False):
     ttft_doubt_ns: int = 0
     late_chunks: int = 0
     turnaround_ns: int = 0
+    resent: bool = False
 
     @property
     def chunks(self) -> int:

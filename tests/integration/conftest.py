@@ -1,10 +1,8 @@
 """etcd, the API server and the controller manager, on loopback. They need no root."""
 
 import contextlib
-import itertools
 import os
 import secrets
-import subprocess
 import sys
 
 import pytest
@@ -12,10 +10,8 @@ import trustme
 import yaml
 
 from integration.pod_runner import PodRunner
-from support.kube import Cluster, Namespace
-from support.system import CACHE, ROOT, eventually, free_port
-
-NAMESPACE_NUMBERS = itertools.count()
+from support.kube import Cluster
+from support.system import CACHE, ROOT, background, eventually, free_port
 
 
 @pytest.fixture(scope="session", autouse=True)
@@ -24,17 +20,6 @@ def offline_hub():
     with pytest.MonkeyPatch.context() as patch:
         patch.setenv("HF_HUB_OFFLINE", "1")
         yield
-
-
-@contextlib.contextmanager
-def background(log, *command, **options):
-    with log.open("ab") as output:
-        process = subprocess.Popen([str(word) for word in command], stdout=output, stderr=output, **options)
-    try:
-        yield process
-    finally:
-        process.kill()
-        process.wait()
 
 
 def write_kubeconfig(path, port, token):
@@ -139,11 +124,7 @@ def pod_runner(cluster, tmp_path_factory):
 
 @pytest.fixture
 def namespace(cluster, operator, pod_runner):
-    """It enforces Pod Security `restricted`, so each test shows that the pods pass it."""
-    namespace = Namespace(cluster, f"test-{next(NAMESPACE_NUMBERS)}")
-    metadata = {"name": namespace.name, "labels": {"pod-security.kubernetes.io/enforce": "restricted"}}
-    cluster.http.post("/api/v1/namespaces", json={"metadata": metadata}).raise_for_status()
-    eventually(lambda: cluster.http.get(namespace.path("serviceaccounts", "default")).is_success)
+    namespace = cluster.restricted_namespace()
     log_start = operator.log.stat().st_size
     yield namespace
     cluster.http.delete(namespace.path("inferencebenchmarks"))

@@ -9,16 +9,12 @@ import pytest
 
 from inferbench_core.measurement import decode
 from integration.pod_runner import HOLD
-from support.kube import conditions, reason, uids
+from support.kube import conditions, measuring, reason, uids
 from support.specs import MODEL, scenario, simulated
 from support.system import eventually, free_port
 
 HELD = {"podTemplate": {"metadata": {"labels": {HOLD: "true"}}}}
 TWO_POINTS = scenario(concurrency=[1, 2], duration="3s", warmup="0s")
-
-
-def measuring(concurrency):
-    return lambda status: f"at concurrency {concurrency}: " in status["message"] and "%" in status["message"]
 
 
 def test_a_run_from_apply_to_delete(namespace):

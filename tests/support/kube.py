@@ -35,6 +35,14 @@ class Cluster:
     def kubectl(self, *arguments, **options):
         return self.run("kubectl", *arguments, **options)
 
+    def restricted_namespace(self):
+        """It enforces Pod Security `restricted`, so each test in it shows that the pods pass."""
+        metadata = {"generateName": "test-", "labels": {"pod-security.kubernetes.io/enforce": "restricted"}}
+        created = self.http.post("/api/v1/namespaces", json={"metadata": metadata}).raise_for_status().json()
+        namespace = Namespace(self, created["metadata"]["name"])
+        eventually(lambda: self.http.get(namespace.path("serviceaccounts", "default")).is_success)
+        return namespace
+
 
 class Namespace:
     def __init__(self, cluster, name):
@@ -100,6 +108,10 @@ def conditions(status):
 
 def reason(status):
     return next(condition["reason"] for condition in status["conditions"] if condition["type"] == "Ready")
+
+
+def measuring(concurrency):
+    return lambda status: f"at concurrency {concurrency}: " in status["message"] and "%" in status["message"]
 
 
 def uids(objects):

@@ -1,7 +1,9 @@
-"""Paths, ports and waiting."""
+"""Paths, ports, processes and waiting."""
 
+import contextlib
 import os
 import socket
+import subprocess
 import time
 from pathlib import Path
 
@@ -16,6 +18,17 @@ WEIGHTS = CACHE / "models/weights/smollm2.gguf"
 def free_port():
     with socket.create_server(("127.0.0.1", 0)) as listener:
         return listener.getsockname()[1]
+
+
+@contextlib.contextmanager
+def background(log, *command, **options):
+    with log.open("ab") as output:
+        process = subprocess.Popen([str(word) for word in command], stdout=output, stderr=output, **options)
+    try:
+        yield process
+    finally:
+        process.kill()
+        process.wait()
 
 
 def eventually(condition, explain=lambda: "", patience_s=180):

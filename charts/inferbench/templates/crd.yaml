@@ -651,6 +651,10 @@ spec:
                           type: object
                           additionalProperties:
                             type: integer
+                        resent:
+                          description: 'Requests written again on a new connection, as the server had closed their idle one
+                            and left them unread. Default: `0`.'
+                          type: integer
                       required:
                       - succeeded
                       - failed

@@ -1,0 +1,55 @@
+"""The built image and the chart on the embedded cluster. Run these with `make test-cluster`."""
+
+import os
+from pathlib import Path
+
+import pytest
+
+from support.kube import Cluster
+from support.system import CACHE, ROOT
+
+
+@pytest.fixture(scope="session")
+def cluster():
+    kubeconfig = CACHE / "cluster/kubeconfig"
+    if Path(os.environ.get("KUBECONFIG", "")) != kubeconfig:
+        pytest.exit("these tests run on the embedded cluster only: make test-cluster", returncode=2)
+    cluster = Cluster(kubeconfig)
+    yield cluster
+    cluster.http.close()
+
+
+@pytest.fixture(scope="session")
+def operator_namespace(cluster):
+    cluster.run("helm", "uninstall", "inferbench", "--namespace", "inferbench", "--ignore-not-found")  # the demo's
+    namespace = cluster.restricted_namespace()
+    release = ("inferbench", "--namespace", namespace.name, "--wait")
+    image = "image.repository=localhost/inferbench,image.tag=dev"
+    cluster.run("helm", "install", *release, ROOT / "charts/inferbench", "--set", image, "--take-ownership")
+    yield namespace
+    cluster.run("helm", "uninstall", *release)
+    cluster.kubectl("delete", "-f", ROOT / "crds")
+
+
+@pytest.fixture(autouse=True)
+def clean_operator_log(cluster, operator_namespace):
+    yield
+    cluster.kubectl("delete", "ibench", "--all", "--all-namespaces")
+    log = operator_namespace.kubectl("logs", "deployment/inferbench").stdout
+    print(log)
+    assert "Traceback" not in log
+    assert "cannot list resource" not in log
+
+
+@pytest.fixture
+def namespace(cluster):
+    return cluster.restricted_namespace()
+
+
+@pytest.fixture
+def stand_in_exporter(cluster):
+    cluster.kubectl("apply", "-f", ROOT / "hack/stand-in-exporter.yaml")
+    daemon_set = ("--namespace", "gpu-operator", "daemonset/nvidia-dcgm-exporter")
+    cluster.kubectl("rollout", "status", *daemon_set, "--timeout", "3m")
+    yield
+    cluster.kubectl("delete", *daemon_set, "--cascade", "foreground")

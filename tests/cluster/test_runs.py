@@ -1,0 +1,99 @@
+"""Whole runs, with kubelets, a scheduler and the real engine."""
+
+import base64
+
+import yaml
+
+from inferbench_core.measurement import decode
+from support.kube import Namespace, conditions, measuring, reason, uids
+from support.specs import scenario, simulated
+from support.system import ROOT, eventually
+
+
+def endless(concurrency):
+    return scenario("endless", concurrency=[concurrency], duration="1h", warmup="0s")
+
+
+def test_the_demo_measures_llama_server(cluster):
+    namespace = Namespace(cluster, "default")  # the claims are there
+    spec = yaml.safe_load((ROOT / "examples/demo.yaml").read_text())["spec"]
+    namespace.apply(spec | {"scenarios": [scenario(input_tokens=32, output_tokens=8, concurrency=[1, 2], requests=4)]})
+    status = namespace.finished()
+
+    assert (status["phase"], "simulated" in status["environment"]) == ("Succeeded", False)
+    assert status["environment"]["clock"] == "kernel"
+    template_tokens = 30
+    for result in status["results"]:
+        assert result["requests"] == {"succeeded": 4, "failed": 0}
+        assert result["tokens"] == {"input": 4 * (32 + template_tokens), "output": 4 * 8}
+        assert 0 < result["ttftMs"]["p50"] < result["e2eMs"]["p50"]
+    namespace.until_no_pods()
+
+    namespace.kubectl("delete", "ibench/test")
+    eventually(lambda: not namespace.children("configmaps"))
+
+
+def test_two_a30s_land_on_their_node_and_are_sampled_by_its_exporter(namespace, stand_in_exporter):
+    load = scenario(output_tokens=32, concurrency=[8], duration="6s", warmup="2s")
+    namespace.apply(simulated(load, gpu={"model": "A30", "count": 2}))
+    status = namespace.finished()
+
+    environment, (result,) = status["environment"], status["results"]
+    assert (environment["node"], environment["gpuProduct"], environment["gpuCount"]) == ("gpu-a30", "NVIDIA-A30", 2)
+    gpu = result["gpu"]
+    assert (gpu["source"], gpu["simulated"]) == ("dcgm", True)
+    assert 0 < gpu["utilizationPercent"] <= 100
+    assert 0.69 * 24576 < gpu["meanMemoryMiB"] <= gpu["peakMemoryMiB"] < 0.9 * 24576
+    assert 2 * 0.15 * 165 < gpu["meanPowerWatts"] <= 2 * 165
+    (stored,) = namespace.children("configmaps", "measurement")
+    samples = decode(base64.b64decode(stored["binaryData"]["measurement.json.gz"])).telemetry.samples
+    assert len({sample.uuid for sample in samples}) == 2  # of the node's four
+    namespace.until_no_pods()
+
+
+def test_an_absent_gpu_stays_pending_and_says_why(namespace):
+    namespace.apply(simulated(gpu={"model": "H100"}))
+    status = namespace.until(lambda status: reason(status) == "Unschedulable")
+
+    assert (status["phase"], conditions(status)["Finished"]) == ("Pending", "False")
+    why = "No node has the GPU H100; the cluster has NVIDIA-A10G (1 node), NVIDIA-A30 (1 node)."
+    assert status["message"].startswith(why)
+    eventually(lambda: why in namespace.kubectl("describe", "ibench/test").stdout.partition("Events:")[2])
+
+
+def test_a_benchmark_waits_for_the_gpu_that_another_holds(namespace):
+    gpu = {"model": "a10g"}
+    namespace.apply(simulated(endless(1), gpu=gpu), "holder")
+    namespace.until(measuring(1), "holder")
+    namespace.apply(simulated(gpu=gpu))
+    namespace.until(lambda status: "Insufficient nvidia.com/gpu" in status["message"])
+
+    namespace.kubectl("delete", "ibench/holder")
+    status = namespace.finished()
+    assert (status["phase"], status["environment"]["node"]) == ("Succeeded", "gpu-a10g")
+    assert "NoGpuTelemetry" in [warning["reason"] for warning in status["results"][0]["warnings"]]
+
+
+def test_killing_the_operator_during_a_point_loses_and_repeats_nothing(namespace, operator_namespace):
+    # The last scenario keeps the load generator's pod, and so its log.
+    namespace.apply(simulated(scenario(output_tokens=50, concurrency=[4, 1, 3], requests=6), endless(2)))
+    namespace.until(measuring(1))
+    committed = uids(namespace.children("configmaps", "measurement"))
+    operator_namespace.kubectl("delete", "pods", "--all", "--grace-period", "0", "--force")
+
+    status = namespace.until(measuring(2))
+    assert (status["run"]["attempt"], status["progress"]) == (1, "3/4")
+    assert committed.items() < uids(namespace.children("configmaps", "measurement")).items()
+    assert [result["requests"] for result in status["results"]] == [{"succeeded": 6, "failed": 0}] * 3
+    log = namespace.kubectl("logs", namespace.pod("loadgen")["metadata"]["name"]).stdout
+    assert [line[-1] for line in log.splitlines() if "Measuring" in line] == ["4", "1", "3", "2"]
+
+
+def test_an_engine_that_runs_out_of_memory_says_so(namespace):
+    spec = simulated()
+    container = {"name": "engine", "resources": {"limits": {"memory": "16Mi"}}}
+    spec["engine"]["podTemplate"] = {"spec": {"containers": [container]}}
+    namespace.apply(spec)
+    status = namespace.finished()
+    assert (status["phase"], status["failure"]["reason"]) == ("Failed", "OOMKilled")
+    namespace.until_no_pods()

@@ -1,0 +1,170 @@
+"""The load generator over real sockets. Servers wait on what they have seen, never on the time."""
+
+import asyncio
+import ssl
+
+import pytest
+import trustme
+
+from inferbench_loadgen.errors import LoadgenError
+from inferbench_loadgen.tokenizer import own_tokenizer
+from support.driving import against, results, worker
+from support.pipeline import reasons, spec
+from support.server import REPLY, serving
+from support.specs import scenario
+from support.streams import DONE, HEAD, LAST_CHUNK, chunk, delta, usage, whole_reply
+from support.system import TOKENIZER, eventually
+
+
+async def test_no_pool_caps_the_concurrency():
+    everyone = asyncio.Barrier(150)
+
+    async def answer_when_all_wait(call):
+        await everyone.wait()
+        call.writer.write(REPLY)
+
+    async with serving(answer_when_all_wait) as server:
+        (result,) = await results(against(server.url, scenario(concurrency=[150], requests=300)))
+    assert (result.requests.succeeded, result.peak_concurrency) == (300, 150)
+    assert len({call.writer for call in server.calls}) == 150
+
+
+async def test_no_prompt_could_come_from_a_prefix_cache():
+    async with serving() as server:
+        await results(against(server.url, scenario(concurrency=[1, 2], requests=20, warmup="20ms"), repeats=2))
+    openings = [tuple(call.prompt.split()[:8]) for call in server.calls]
+    assert len(set(openings)) == len(openings) >= 80
+
+
+@pytest.mark.parametrize(("api", "tokens"), [("chat", 1), ("completions", 4000), ("chat", 200_000)])
+async def test_prompts_arrive_with_the_exact_length(api, tokens):
+    async with serving() as server:
+        await results(against(server.url, scenario(api=api, input_tokens=tokens, concurrency=[2], requests=3)))
+    count = own_tokenizer(spec(model={"name": "any", "tokenizer": str(TOKENIZER)})).count
+    assert [count(call.prompt) for call in server.calls] == [tokens] * 3
+
+
+async def test_without_usage_the_tokenizer_counts():
+    async def answer(call):
+        call.writer.write(whole_reply(delta(content="one two th"), delta("stop", content="ree"), DONE))
+
+    async with serving(answer) as server:
+        (result,) = await results(against(server.url, scenario(concurrency=[1], requests=2)))
+    assert (result.tokens.input, result.tokens.output) == (32, 6)
+
+
+@pytest.mark.parametrize("sends_tokens", [False, True])
+async def test_a_reply_that_never_ends_is_a_timeout(sends_tokens):
+    async def never_end(call):
+        call.writer.write(HEAD)
+        while sends_tokens and not call.writer.is_closing():
+            call.writer.write(chunk(delta(content="more")))
+            await asyncio.sleep(0.01)
+
+    async with serving(never_end) as server:
+        load = scenario(request={"timeout": "100ms"}, concurrency=[2], requests=4)
+        (result,) = await results(against(server.url, load))
+    assert (result.requests.errors, result.ttft_ms, len(server.calls)) == ({"Timeout": 4}, None, 4)
+
+
+async def test_a_killed_worker_ends_the_point():
+    async def kill_the_worker(call):
+        worker().kill()
+
+    async with serving(kill_the_worker) as server:
+        with pytest.raises(LoadgenError, match="ended early: exit status -9"):
+            await results(against(server.url, scenario(concurrency=[1], duration="1h")))
+
+
+async def test_a_failed_request_is_counted_and_never_sent_again():
+    async def fail_two_of_three(call):
+        match len(server.calls) % 3:
+            case 0:
+                call.writer.write(REPLY)
+            case 1:
+                call.writer.write(b"HTTP/1.1 429 Too Many Requests\r\ncontent-length: 4\r\n\r\nslow")
+            case 2:
+                call.writer.close()
+
+    async with serving(fail_two_of_three) as server:
+        (result,) = await results(against(server.url, scenario(concurrency=[1], requests=9)))
+    assert (result.requests.succeeded, result.requests.errors) == (3, {"Http429": 3, "Disconnected": 3})
+    assert len({call.prompt for call in server.calls}) == len(server.calls) == 9
+    assert reasons(result) == ["TooManyErrors"]
+
+
+@pytest.mark.parametrize(
+    "reply",
+    [
+        REPLY.replace(b"\r\n\r\n", b"\r\nconnection: close\r\n\r\n", 1),
+        b"HTTP/1.0 200 OK\r\n\r\n" + delta("length", content="one") + usage(1) + DONE,
+        REPLY.replace(b"\r\n\r\n", b"\r\nKeep-Alive: timeout=5\r\nServer: llama.cpp\r\n\r\n", 1),
+    ],
+    ids=["says so", "HTTP/1.0", "llama.cpp"],
+)
+async def test_a_server_that_closes_each_connection_loses_no_request(reply):
+    async def answer_and_close(call):
+        call.writer.write(reply)
+        call.writer.close()
+
+    async with serving(answer_and_close) as server:
+        (result,) = await results(against(server.url, scenario(concurrency=[2], requests=10)))
+    assert (result.requests.succeeded, result.requests.failed, result.requests.resent) == (10, 0, 0)
+
+
+async def test_a_request_that_crosses_the_servers_goodbye_gets_a_new_connection_and_is_counted():
+    async def answer_and_close_while_it_is_stopped(call):
+        stalled = worker()
+        stalled.suspend()
+        eventually(lambda: stalled.status() == "stopped")
+        call.writer.write(REPLY)
+        call.writer.close()
+        await call.writer.wait_closed()
+        stalled.resume()
+
+    async with serving(answer_and_close_while_it_is_stopped) as server:
+        (result,) = await results(against(server.url, scenario(concurrency=[1], requests=3)))
+    assert (result.requests.succeeded, result.requests.resent, len(server.calls)) == (3, 2, 3)
+
+
+async def test_a_stalled_client_says_that_it_was():
+    async def answer_while_it_is_stopped(call):
+        stalled = worker()
+        stalled.suspend()
+        await asyncio.sleep(0.1)
+        call.writer.write(HEAD + chunk(delta(content="one")))
+        await asyncio.sleep(0.1)
+        call.writer.write(chunk(delta("length", content=" two")) + chunk(usage(2)) + LAST_CHUNK)
+        stalled.resume()
+
+    async with serving(answer_while_it_is_stopped) as server:
+        (result,) = await results(against(server.url, scenario(concurrency=[1], requests=1)))
+    assert reasons(result) == ["ClientSaturated"]
+
+
+@pytest.fixture
+def authority():
+    return trustme.CA()
+
+
+@pytest.fixture
+def tls(authority):
+    context = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
+    authority.issue_cert("127.0.0.1").configure_cert(context)
+    return context
+
+
+async def test_tls(authority, tls, tmp_path, monkeypatch):
+    authority.cert_pem.write_to_path(tmp_path / "ca.pem")
+    monkeypatch.setenv("SSL_CERT_FILE", str(tmp_path / "ca.pem"))
+    async with serving(tls=tls) as server:
+        load = scenario(input_tokens=50_000, concurrency=[4], requests=12)
+        (result,) = await results(against(server.url + "/v1", load))
+    assert (result.requests.succeeded, result.tokens.output) == (12, 24)
+
+
+async def test_an_unknown_certificate_is_refused(tls):
+    async with serving(tls=tls) as server:
+        with pytest.raises(LoadgenError, match="CERTIFICATE_VERIFY_FAILED"):
+            await results(against(server.url, scenario()))
+    assert not server.calls

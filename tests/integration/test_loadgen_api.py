@@ -1,0 +1,73 @@
+"""The loadgen pod's API, over HTTP."""
+
+import asyncio
+
+import httpx
+import pytest
+
+from inferbench_core.manifest import parse_spec
+from inferbench_core.measurement import decode
+from inferbench_core.planning import resolve
+from inferbench_loadgen.api import Service, serve
+from inferbench_loadgen.generator import Generator
+from support.driving import against
+from support.server import serving
+from support.specs import scenario
+from support.system import free_port
+
+POINT = {"point": {"scenario": "chat", "concurrency": 1, "repeat": 1}}
+
+
+def service(url):
+    return Service(Generator("test", resolve(parse_spec(against(url, scenario(concurrency=[1], requests=3))))), "token")
+
+
+async def settled(api):
+    while (state := (await api.get("/state?wait")).json())["busy"]:
+        pass
+    return state
+
+
+@pytest.fixture
+async def server():
+    async with serving() as served:
+        yield served
+
+
+@pytest.fixture
+async def api(server):
+    port, stop = free_port(), asyncio.Event()
+    running = asyncio.create_task(serve(service(server.url), "127.0.0.1", port, 600, stop))
+    async with httpx.AsyncClient(
+        base_url=f"http://127.0.0.1:{port}",
+        headers={"Authorization": "Bearer token"},
+        transport=httpx.AsyncHTTPTransport(retries=8),
+        timeout=60,
+    ) as client:
+        await settled(client)
+        yield client
+    stop.set()
+    await running
+
+
+@pytest.mark.parametrize("authorization", ["", "Bearer other", b"Bearer t\xf6ken"])
+async def test_only_health_and_metrics_need_no_token(api, authorization):
+    calls = ["GET /healthz", "GET /metrics", "GET /state", "PUT /target", "PUT /point", "GET /measurement"]
+    responses = [await api.request(*call.split(), headers={"Authorization": authorization}) for call in calls]
+    assert [response.status_code for response in responses] == [200, 200, 401, 401, 401, 401]
+
+
+async def test_a_call_made_twice_acts_once(api, server):
+    assert (await api.put("/point", json=POINT)).status_code == 409
+    for path, body in (("/target", {"url": server.url}), ("/point", POINT)):
+        for _ in range(2):
+            assert (await api.put(path, json=body)).status_code == 202
+            await settled(api)
+    assert decode((await api.get("/measurement")).content).totals.succeeded == len(server.calls) == 3
+    assert (await api.put("/target", json={"url": "http://other.example"})).status_code == 409
+
+
+async def test_it_leaves_when_no_operator_calls():
+    stop = asyncio.Event()
+    await serve(service("http://llm.example"), "127.0.0.1", free_port(), 0.01, stop)
+    assert not stop.is_set()

@@ -1,0 +1,120 @@
+"""`inferbench run`, as a process."""
+
+import asyncio
+import json
+import os
+import signal
+import subprocess
+import sys
+from pathlib import Path
+
+import pandas as pd
+import psutil
+import pytest
+import yaml
+
+from support.driving import against
+from support.kube import manifest
+from support.server import REPLY, serving
+from support.specs import scenario, simulated
+from support.system import CACHE, ROOT, TOKENIZER, WEIGHTS, background, eventually
+
+INFERBENCH = Path(sys.executable).with_name("inferbench")
+ONE_THEN_ENDLESS = simulated(
+    scenario(concurrency=[1], requests=2), scenario("endless", concurrency=[2], duration="1h", warmup="0s")
+)
+
+
+def command(folder, spec, *options):
+    (folder / "test.yaml").write_text(yaml.dump(manifest(spec)))
+    return INFERBENCH, "run", folder / "test.yaml", "-o", folder / "out", *options
+
+
+def run(folder, spec, *options):
+    return subprocess.run(command(folder, spec, *options), text=True, capture_output=True)
+
+
+def status(folder):
+    path = folder / "out/result.json"
+    return json.loads(path.read_text())["status"] if path.exists() else {}
+
+
+def test_a_run_prints_a_table_and_writes_a_folder(tmp_path):
+    done = run(tmp_path, simulated(slo={"ttft": "1m"}))
+    assert done.returncode == 0, done.stdout + done.stderr
+    assert "SIMULATED" in done.stdout
+    assert "Measuring" not in done.stdout
+
+    rows = pd.read_parquet(tmp_path / "out/requests.parquet")
+    assert rows.concurrency.tolist() == [1] * 4 + [2] * 4
+    for result in status(tmp_path)["results"]:
+        own = rows[rows.concurrency == result["concurrency"]]
+        assert result["ttftMs"]["p99"] == pytest.approx(own.ttft_ms.quantile(0.99), abs=0.001)
+
+    again = run(tmp_path, simulated())
+    assert (again.returncode, "--overwrite" in again.stderr) == (2, True)
+    assert "goodput" in status(tmp_path)["results"][0]
+
+
+@pytest.mark.parametrize(
+    ("api", "template_tokens", "tokenizer"), [("chat", 30, str(TOKENIZER)), ("completions", 0, None)]
+)
+def test_llama_server_counts_the_tokens_that_were_asked_for(tmp_path, monkeypatch, api, template_tokens, tokenizer):
+    monkeypatch.setenv("PATH", str(CACHE / "llama/bin"), prepend=os.pathsep)
+    spec = yaml.safe_load((ROOT / "examples/demo.yaml").read_text())["spec"]
+    spec["model"]["tokenizer"] = tokenizer
+    spec["scenarios"] = [scenario(api=api, input_tokens=24, output_tokens=6, concurrency=[2], requests=4)]
+    done = run(tmp_path, spec, "--claim", f"weights={WEIGHTS.parent}")
+
+    assert "SIMULATED" not in done.stdout
+    assert status(tmp_path)["environment"]["tokenizer"] == (tokenizer or "the engine's /tokenize")
+    (result,) = status(tmp_path)["results"]
+    assert result["requests"] == {"succeeded": 4, "failed": 0}
+    assert result["tokens"] == {"input": 4 * (24 + template_tokens), "output": 4 * 6}
+
+
+@pytest.mark.parametrize(
+    ("victim", "number", "reason"),
+    [
+        ("inferbench run", signal.SIGINT, "Interrupted"),
+        ("inferbench run", signal.SIGTERM, "Interrupted"),
+        ("inferbench_simulator", signal.SIGKILL, "EngineCrashed"),
+        ("inferbench_loadgen.worker", signal.SIGKILL, "LoadgenFailed"),
+    ],
+)
+def test_a_run_that_is_cut_short_keeps_its_points_and_leaves_no_process(tmp_path, victim, number, reason):
+    with background(tmp_path / "log", *command(tmp_path, ONE_THEN_ENDLESS)) as process:
+        eventually(lambda: status(tmp_path).get("progress") == "1/2")
+        root = psutil.Process(process.pid)
+        eventually(lambda: any("inferbench_loadgen.worker" in child.cmdline() for child in root.children()))
+        children = root.children()
+        next(each for each in [root, *children] if victim in " ".join(each.cmdline())).send_signal(number)
+        assert process.wait() == 1
+
+    ended = status(tmp_path)
+    assert (ended["phase"], ended["failure"]["reason"], "partial" in ended["message"]) == ("Failed", reason, True)
+    assert len(pd.read_parquet(tmp_path / "out/requests.parquet")) == 2
+    assert not any(child.is_running() for child in children)
+    assert "Traceback" not in (tmp_path / "log").read_text()
+
+
+def test_an_engine_that_cannot_start_shows_its_log(tmp_path):
+    done = run(tmp_path, simulated(args=["--no-such-flag"]))
+    assert (done.returncode, status(tmp_path)["failure"]["reason"]) == (1, "EngineCrashed")
+    assert "--no-such-flag" in done.stdout
+
+
+async def test_fifty_short_points_that_end_with_requests_in_flight_are_each_saved(tmp_path):
+    saved = set()
+
+    async def answer_after_the_window(call):
+        saved.add(len(list((tmp_path / "out/measurements").glob("*.gz"))))
+        await asyncio.sleep(0.11)
+        call.writer.write(REPLY)
+
+    async with serving(answer_after_the_window) as server:
+        load = scenario(concurrency=[1, 2], duration="100ms", warmup="0s")
+        await asyncio.to_thread(run, tmp_path, against(server.url, load, repeats=25))
+    assert (status(tmp_path)["phase"], status(tmp_path)["progress"]) == ("Succeeded", "50/50")
+    assert saved <= set(range(50))
+    assert len(saved) > 25  # a stalled client may miss a whole window

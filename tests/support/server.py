@@ -1,0 +1,84 @@
+"""A server on loopback that answers each request as a test scripts it."""
+
+import asyncio
+import contextlib
+import json
+from dataclasses import dataclass, field
+
+import httptools
+
+from support.streams import DONE, delta, usage, whole_reply
+
+REPLY = whole_reply(delta(content="one"), delta("length", content=" two"), usage(2), DONE)
+
+
+@dataclass
+class Call:
+    writer: asyncio.StreamWriter
+    path: str = ""
+    headers: dict = field(default_factory=dict)
+    content: bytes = b""
+    complete: bool = False
+
+    @property
+    def body(self):
+        return json.loads(self.content)
+
+    @property
+    def prompt(self):
+        return self.body.get("prompt") or self.body["messages"][-1]["content"]
+
+    def on_url(self, url):
+        self.path += url.decode()
+
+    def on_header(self, name, value):
+        self.headers[name.decode().lower()] = value.decode()
+
+    def on_body(self, data):
+        self.content += data
+
+    def on_message_complete(self):
+        self.complete = True
+
+
+@dataclass
+class Served:
+    url: str = ""
+    calls: list = field(default_factory=list)
+
+
+async def answer_at_once(call):
+    call.writer.write(REPLY)
+
+
+@contextlib.asynccontextmanager
+async def serving(answer=answer_at_once, tls=None):
+    served, tasks = Served(), set()
+
+    async def converse(reader, writer):
+        tasks.add(asyncio.current_task())
+        with contextlib.closing(writer), contextlib.suppress(OSError, asyncio.CancelledError):
+            while call := await _read_call(reader, writer):
+                if call.content:
+                    served.calls.append(call)
+                    await answer(call)
+                else:
+                    writer.write(b"HTTP/1.1 200 OK\r\ncontent-length: 2\r\n\r\n{}")
+
+    async with await asyncio.start_server(converse, "127.0.0.1", ssl=tls, backlog=4096) as server:
+        served.url = f"{'https' if tls else 'http'}://127.0.0.1:{server.sockets[0].getsockname()[1]}"
+        try:
+            yield served
+        finally:
+            for task in tasks:
+                task.cancel()
+
+
+async def _read_call(reader, writer):
+    call = Call(writer)
+    parser = httptools.HttpRequestParser(call)
+    while not call.complete:
+        if not (data := await reader.read(1 << 16)):
+            return None
+        parser.feed_data(data)
+    return call
