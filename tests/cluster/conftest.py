@@ -52,4 +52,4 @@ def stand_in_exporter(cluster):
     daemon_set = ("--namespace", "gpu-operator", "daemonset/nvidia-dcgm-exporter")
     cluster.kubectl("rollout", "status", *daemon_set, "--timeout", "3m")
     yield
-    cluster.kubectl("delete", *daemon_set, "--cascade", "foreground")
+    cluster.kubectl("delete", *daemon_set, "--cascade=foreground")
