@@ -27,7 +27,7 @@ async def get_json(api: ApiClient, path: str, **query: str) -> Any:
     request = await api.param_serialize("GET", path, query_params=list(query.items()), auth_settings=["BearerToken"])
     async with asyncio.timeout(API_TIMEOUT_SECONDS):
         reply = await api.call_api(*request)
-        body = await reply.read()  # type: ignore[no-untyped-call]
+        body = await reply.read()
     if reply.status != 200:
         raise ConnectionError(f"GET {path} gave {reply.status}: {body.decode()}")
     return json.loads(body)
@@ -64,7 +64,7 @@ async def serve(node_name: str, host: str, port: int, refresh_seconds: float) ->
 
     app = web.Application()
     app.add_routes([web.get("/metrics", metrics), web.get("/health", health)])
-    load_incluster_config()  # type: ignore[no-untyped-call]
+    load_incluster_config()
     async with ApiClient() as api, aiohttp.ClientSession() as session, listening(app, host, port):
         while True:
             due = time.monotonic() + refresh_seconds
