@@ -125,7 +125,12 @@ class _Loader(yaml.SafeLoader):
                 seen.add(key.value)
         return super().construct_mapping(node, deep)
 
+    def refuse(self, node: yaml.Node) -> None:
+        raise ManifestError(
+            f"line {node.start_mark.line + 1}: a resource cannot hold binary data or sets; remove the tag"
+        )
+
 
 _Loader.add_constructor("tag:yaml.org,2002:timestamp", lambda loader, node: str(node.value))
-for _tag in ("binary", "set"):  # JSON has neither
-    _Loader.add_constructor(f"tag:yaml.org,2002:{_tag}", lambda loader, node: loader.construct_undefined(node))
+_Loader.add_constructor("tag:yaml.org,2002:binary", _Loader.refuse)
+_Loader.add_constructor("tag:yaml.org,2002:set", _Loader.refuse)

@@ -87,7 +87,7 @@ ALIAS_BOMB = "a0: &a0 [x]\n" + "".join(f"a{n + 1}: &a{n + 1} [{f'*a{n},' * 9}]\n
         (CLEAN + "slo: {ttft: 1s}", "indent it under spec"),
         (CLEAN + "  gpu: {model: T4}", "line 8: gpu is given twice"),
         (CLEAN + "\tseed: 1", "line 8"),
-        (CLEAN + "  engine: {podTemplate: {a: !!binary aGk=}}", "not valid YAML"),
+        (CLEAN + "  engine: {podTemplate: {a: !!binary aGk=}}", "line 8: .* binary data"),
         (ALIAS_BOMB, "aliases"),
         ("a: &a [*a]", "nested too deeply"),
         pytest.param("#" * (MAX_MANIFEST_BYTES + 1), "limit of 1 MiB", id="too large"),
