@@ -1,0 +1,1 @@
+"""Readers of the datasets and traces that users bring."""

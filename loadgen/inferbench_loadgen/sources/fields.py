@@ -1,0 +1,76 @@
+"""Finds and checks the values of one row, however its names are spelled."""
+
+import functools
+import re
+import reprlib
+from collections.abc import Iterable, Mapping
+from typing import Any
+
+MAX_TOKENS = 1 << 20
+
+# 1.000 is left out: it is one in some countries and a thousand in others.
+WHOLE_NUMBER = re.compile(r"\s*\+?([0-9]{1,18})(?:[.,]00?)?\s*")
+
+
+class RowError(Exception):
+    """What is wrong with a row. Whoever catches it knows where the row is."""
+
+    def __init__(self, cause: str, hint: str | None = None) -> None:
+        super().__init__(cause)
+        self.cause, self.hint = cause, hint
+
+
+def find(names: Iterable[str], wanted: str) -> str | None:
+    """The one of `names` that spells `wanted`. Letter case, spaces, hyphens and underscores only break ties."""
+    folded = _fold(wanted)
+    alike = [name for name in names if _fold(name) == folded]
+    if len(alike) > 1 and alike.count(wanted) != 1:
+        raise RowError(f"{show(alike)} could each be {wanted!r}", "Rename all but one of them.")
+    return wanted if wanted in alike else next(iter(alike), None)
+
+
+def optional(row: Mapping[str, Any], *wanted: str) -> Any:
+    """The first of these fields that has a value."""
+    for name in wanted:
+        key = name if name in row else find(row, name)
+        if key is not None and row[key] not in (None, ""):
+            return row[key]
+    return None
+
+
+def required(row: Mapping[str, Any], *wanted: str, hint: str | None = None) -> Any:
+    """The first of these fields that is there, even if it is empty."""
+    for name in wanted:
+        if (key := name if name in row else find(row, name)) is not None:
+            return row[key]
+    raise RowError(f"there is no {wanted[0]!r} among {show(list(row))}", hint)
+
+
+def whole_number(value: Any) -> int | None:
+    if isinstance(value, str):
+        return int(found[1]) if (found := WHOLE_NUMBER.fullmatch(value)) else None
+    return int(value) if type(value) is int or (type(value) is float and value.is_integer()) else None
+
+
+def token_count(value: Any, name: str) -> int:
+    count = whole_number(value)
+    if count is None or not 1 <= count <= MAX_TOKENS:
+        hint = "Write plain digits, with no thousands separator." if count is None else "Correct or remove the row."
+        raise RowError(f"{name} is {show(value)}, not a whole number from 1 to {MAX_TOKENS:,}", hint)
+    return count
+
+
+def show(value: Any) -> str:
+    """A value for a message, cut short."""
+    short = reprlib.Repr()
+    short.maxlevel, short.maxlist, short.maxstring = 1, 12, 60
+    return short.repr(value)
+
+
+def _fold(name: str) -> str:
+    return _fold_short(name) if len(name) < 256 else name
+
+
+@functools.lru_cache(maxsize=1024)  # every row has the same few names
+def _fold_short(name: str) -> str:
+    return re.sub(r"[\s_-]", "", name).casefold()
