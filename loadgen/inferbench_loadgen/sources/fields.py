@@ -10,6 +10,7 @@ MAX_TOKENS = 1 << 20
 
 # 1.000 is left out: it is one in some countries and a thousand in others.
 WHOLE_NUMBER = re.compile(r"\s*\+?([0-9]{1,18})(?:[.,]00?)?\s*")
+EXPONENT_FORM = re.compile(r"\s*[0-9](\.[0-9]+)?[eE]\+?[0-9]{1,2}\s*")
 
 
 class RowError(Exception):
@@ -48,7 +49,9 @@ def required(row: Mapping[str, Any], *wanted: str, hint: str | None = None) -> A
 
 def whole_number(value: Any) -> int | None:
     if isinstance(value, str):
-        return int(found[1]) if (found := WHOLE_NUMBER.fullmatch(value)) else None
+        if found := WHOLE_NUMBER.fullmatch(value):
+            return int(found[1])
+        value = float(value.strip()) if EXPONENT_FORM.fullmatch(value) else None
     return int(value) if type(value) is int or (type(value) is float and value.is_integer()) else None
 
 

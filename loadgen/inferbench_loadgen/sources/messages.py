@@ -30,13 +30,13 @@ def sharegpt_messages(row: dict[str, Any], hint: str) -> list[Message]:
 def openai_messages(recorded: Any) -> list[Message]:
     messages = []
     for message in map(_lower_keys, _objects(recorded, "messages")):
-        message["role"] = _role(required(message, "role"), OPENAI_ROLES)
-        content = message.get("content") if message["role"] == "assistant" else required(message, "content")
+        role = _role(required(message, "role"), OPENAI_ROLES)
+        content = message.get("content") if role == "assistant" else required(message, "content")
         if isinstance(content, list):
             message["content"] = [_lower_keys(part) for part in _objects(content, "content")]
-        else:
-            text(content, "content")
-        messages.append(message)
+        elif content is not None or role != "assistant":  # only an assistant's may be null, beside its tool calls
+            message["content"] = text(content, "content")
+        messages.append(message | {"role": role})
     return messages
 
 

@@ -173,5 +173,7 @@ def _find_header(lines: Lines, columns: Sequence[str], hint: str) -> tuple[list[
                     return header, delimiter if len(header) > 1 else NO_DELIMITER
             except RowError as error:
                 raise LineError(number, error.cause, error.hint) from None
-    number, line = first or (1, "")
+    if not first:
+        raise RowError("it has no rows", hint)
+    number, line = first
     raise LineError(number, f"expected a header with {', '.join(map(repr, columns))}, found {show(line)}", hint)

@@ -101,14 +101,16 @@ class _Blocks:
             raise RowError("some rows have hash_ids and others do not", "Give them in every row, or in none.")
         if not ids:
             return
-        if not isinstance(ids, list) or not all(type(id_) is int and 0 <= id_ < 1 << 63 for id_ in ids):
+        numbers = [whole_number(id_) for id_ in ids] if isinstance(ids, list) else [None]
+        valid = [number for number in numbers if number is not None and 0 <= number < 1 << 63]
+        if len(valid) < len(numbers):
             raise RowError(f"hash_ids is {show(ids)}, not a list of whole numbers from 0 to 2^63 - 1")
         if len(ids) != (needed := -(-input_tokens // BLOCK_TOKENS)):
             hint = f"Give one id for each {BLOCK_TOKENS} tokens of input, and one for the rest."
             raise RowError(f"{input_tokens:,} tokens of input need {needed} hash_ids, not {len(ids)}", hint)
         if len(self._ids) + len(ids) > MAX_BLOCKS:
             raise RowError(f"the file passes the limit of {MAX_BLOCKS:,} hash ids", "Use a part of the file.")
-        self._ids.extend(ids)
+        self._ids.extend(valid)
         self._ends.append(len(self._ids))
 
     def in_order(self, order: NDArray[np.intp]) -> list[list[int]] | None:
