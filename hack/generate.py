@@ -34,6 +34,7 @@ WIDE_COLUMNS = [
     ("Model", "string", ".spec.model.name"),
     ("GPU", "string", ".status.environment.gpuProduct"),
     ("Concurrency", "integer", ".status.summary.concurrency"),
+    ("Rate", "number", ".status.summary.rate"),
     ("Message", "string", ".status.message"),
 ]
 
@@ -142,7 +143,7 @@ def type_of(schema: Json) -> str:
         return f"list of {type_of(schema['items'])}" + (
             f"; at most {schema['maxItems']}" if "maxItems" in schema else ""
         )
-    bounds = f" from {schema['minimum']:,} to {schema['maximum']:,}" if "maximum" in schema else ""
+    bounds = f" from {schema['minimum']:,.10g} to {schema['maximum']:,.10g}" if "maximum" in schema else ""
     return str(schema.get("format", schema["type"])) + bounds
 
 

@@ -14,8 +14,13 @@ MEASUREMENTS = "measurements"
 ENGINE_LOG = "engine.log"
 
 
-def holds_results(folder: Path) -> bool:
-    return any((folder / MEASUREMENTS).glob("*.json.gz"))
+def would_lose_something(folder: Path) -> bool:
+    """A run of inferbench's that measured nothing is no loss."""
+    if any((folder / MEASUREMENTS).glob("*.json.gz")):
+        return True
+    return not (folder / MEASUREMENTS).is_dir() and any(
+        (folder / name).exists() for name in (RESULT, REQUESTS, ENGINE_LOG)
+    )
 
 
 def clear(folder: Path) -> None:

@@ -1,5 +1,6 @@
-"""Reads a manifest, and points its paths and claims at this machine's files."""
+"""Reads a manifest, and points its paths, claims and ConfigMaps at this machine's files."""
 
+import os.path
 from collections.abc import Mapping
 from pathlib import Path
 from typing import BinaryIO
@@ -9,6 +10,8 @@ import click
 from inferbench_core import locations
 from inferbench_core.manifest import MAX_MANIFEST_BYTES, Benchmark, ManifestError, parse_manifest
 from inferbench_core.spec import Spec
+
+Volumes = Mapping[tuple[str, str], Path]  # a folder for each scheme and name
 
 
 class BadInputError(click.ClickException):
@@ -23,25 +26,33 @@ def read_benchmarks(file: BinaryIO) -> list[Benchmark]:
         raise BadInputError(f"not a valid benchmark:{mistakes}") from None
 
 
-def localize(spec: Spec, folder: Path, claims: Mapping[str, Path]) -> Spec:
-    """Relative paths start at `folder`, the manifest's own."""
+def localize(spec: Spec, folder: Path, volumes: Volumes) -> tuple[Spec, dict[str, str]]:
+    """The spec with its model's local paths, and the path of each of its files. Relative ones start at `folder`."""
     changes = {
-        field: _local(f"spec.model.{field}", location, folder, claims)
+        field: _local(f"spec.model.{field}", location, folder, volumes)
         for field in ("source", "tokenizer")
-        if (location := getattr(spec.model, field))
+        if (location := getattr(spec.model, field)) and not _is_hub_id(location, folder)
     }
-    return spec.replace(model=spec.model.replace(**changes))
+    paths = {
+        location: _local(field, location, folder, volumes)
+        for field, location in spec.files.items()
+        if locations.on_volume(location) or "://" not in location
+    }
+    return spec.replace(model=spec.model.replace(**changes)), paths
 
 
-def _local(field: str, location: str, folder: Path, claims: Mapping[str, Path]) -> str:
-    if claim := locations.claim(location):
-        if claim.name not in claims:
-            raise BadInputError(f"{field}: there is no claim outside a cluster; add --claim {claim.name}=FOLDER")
-        path = claims[claim.name] / claim.path
+def _is_hub_id(location: str, folder: Path) -> bool:
+    return not (locations.on_volume(location) or locations.is_path(location) or os.path.exists(folder / location))
+
+
+def _local(field: str, location: str, folder: Path, volumes: Volumes) -> str:
+    if volume := locations.on_volume(location):
+        if not (root := volumes.get((volume.scheme, volume.name))):
+            kind, option = ("claim", "--claim") if volume.scheme == "pvc" else ("ConfigMap", "--config-map")
+            raise BadInputError(f"{field}: there is no {kind} outside a cluster; add {option} {volume.name}=FOLDER")
+        path = root / volume.path
     else:
-        path = folder / Path(location).expanduser()
-        if not locations.is_path(location) and not path.exists():
-            return location  # a hub id
-    if not path.exists():
+        path = folder / os.path.expanduser(location)
+    if not os.path.exists(path):
         raise BadInputError(f"{field}: {path.absolute()} does not exist")
     return str(path.absolute())

@@ -14,7 +14,6 @@ from inferbench_core.measurement import Measurement
 from inferbench_core.planning import next_point, spec_hash
 from inferbench_core.protocol import Assignment, Target
 from inferbench_core.schema import seconds
-from inferbench_core.spec import Spec
 from inferbench_core.status import Failure, Run, Status
 from inferbench_core.verdict import Activity
 from inferbench_loadgen.errors import LoadgenError
@@ -24,11 +23,11 @@ STOP_SIGNALS = (signal.SIGINT, signal.SIGTERM, signal.SIGHUP)
 
 
 class LocalRun:
-    def __init__(self, benchmark: Benchmark, spec: Spec, output: Path) -> None:
-        """`spec` is the benchmark's, resolved and with this machine's paths."""
-        self._benchmark, self._spec, self._output = benchmark, spec, output
+    def __init__(self, benchmark: Benchmark, generator: Generator, output: Path) -> None:
+        """The generator has the benchmark's spec, resolved and with this machine's paths."""
+        self._benchmark, self._spec, self._output = benchmark, generator.spec, output
         self._measurements: list[Measurement] = []
-        self.generator = Generator(benchmark.name, spec)
+        self.generator = generator
         started_at = _now()
         run = Run(
             id=f"{started_at:%Y%m%d-%H%M%S}", spec_hash=spec_hash(benchmark.spec), attempt=1, started_at=started_at

@@ -1,22 +1,28 @@
 """The commands. Data goes to stdout and progress to stderr; exit status 1 is a failed run and 2 is bad input."""
 
 import asyncio
+import os.path
 import sys
+from collections.abc import Callable
 from importlib.metadata import version
 from pathlib import Path
-from typing import BinaryIO
+from typing import BinaryIO, TypeVar
 
 import click
 import yaml
 
 from inferbench_cli import engine_process, folder, plan, table
-from inferbench_cli.inputs import BadInputError, localize, read_benchmarks
+from inferbench_cli.inputs import BadInputError, Volumes, localize, read_benchmarks
 from inferbench_cli.local import LocalRun
 from inferbench_cli.progress import run_with_progress
 from inferbench_core import engines
 from inferbench_core.planning import resolve
+from inferbench_loadgen.errors import LoadgenError
+from inferbench_loadgen.generator import Generator
 
 DISTRIBUTION = "inference-benchmark-operator"
+
+Command = TypeVar("Command", bound=Callable[..., None])
 
 
 @click.group(context_settings={"help_option_names": ["-h", "--help"]})
@@ -39,10 +45,15 @@ def plan_command(file: BinaryIO, manifests: bool) -> None:
         click.echo("\n\n".join(map(plan.describe, benchmarks)))
 
 
-def _parse_claims(context: click.Context, option: click.Parameter, values: tuple[str, ...]) -> dict[str, Path]:
-    if any("=" not in value for value in values):
-        raise click.BadParameter("write it as NAME=FOLDER")
-    return {name: Path(path).expanduser() for name, _, path in (value.partition("=") for value in values)}
+def _folders_option(flag: str, name: str, scheme: str) -> Callable[[Command], Command]:
+    def parse(context: click.Context, option: click.Parameter, values: tuple[str, ...]) -> Volumes:
+        if any("=" not in value for value in values):
+            raise click.BadParameter("write it as NAME=FOLDER")
+        pairs = (value.split("=", 1) for value in values)
+        return {(scheme, volume): Path(os.path.expanduser(path)) for volume, path in pairs}
+
+    text = f"Read {scheme}://NAME from this folder. May be repeated."
+    return click.option(flag, name, multiple=True, metavar="NAME=FOLDER", callback=parse, help=text)
 
 
 @main.command("run")
@@ -54,28 +65,26 @@ def _parse_claims(context: click.Context, option: click.Parameter, values: tuple
     help="The results folder.  [default: results/NAME]",
 )
 @click.option("--overwrite", is_flag=True, help="Replace the results that the folder holds.")
-@click.option(
-    "--claim",
-    "claims",
-    multiple=True,
-    metavar="NAME=FOLDER",
-    callback=_parse_claims,
-    help="Read pvc://NAME from this folder. May be repeated.",
-)
-def run_command(file: BinaryIO, output: Path | None, overwrite: bool, claims: dict[str, Path]) -> None:
+@_folders_option("--claim", "claims", "pvc")
+@_folders_option("--config-map", "config_maps", "configmap")
+def run_command(file: BinaryIO, output: Path | None, overwrite: bool, claims: Volumes, config_maps: Volumes) -> None:
     """Run FILE with no cluster, against its endpoint or an engine started on this machine."""
     benchmark, *others = read_benchmarks(file)
     if others:
         raise BadInputError(f"the file holds {1 + len(others)} benchmarks; put the one to run in a file of its own")
-    spec = localize(resolve(benchmark.spec), Path(file.name).parent, claims)
+    spec, paths = localize(resolve(benchmark.spec), Path(file.name).parent, {**claims, **config_maps})
     if spec.engine and not engine_process.find_program(spec):
         program = engines.adapter(spec).program[0]
         raise BadInputError(f"spec.engine.type: {program} is not on PATH; install it, or use an endpoint")
     output = output or Path("results", benchmark.name)
-    if folder.holds_results(output) and not overwrite:
-        raise BadInputError(f"{output} holds an earlier run; choose another folder with -o, or add --overwrite")
+    if folder.would_lose_something(output) and not overwrite:
+        raise BadInputError(f"{output} holds earlier results; choose another folder with -o, or add --overwrite")
+    generator = Generator(benchmark.name, spec, paths)
     try:
+        generator.read_inputs()
         folder.clear(output)
+    except LoadgenError as error:
+        raise BadInputError(" ".join(filter(None, [error.failure.message, error.failure.hint]))) from None
     except OSError as error:
         raise BadInputError(f"cannot write to {output}: {error.strerror}") from None
     if spec.gpu and spec.gpu.model:
@@ -84,7 +93,7 @@ def run_command(file: BinaryIO, output: Path | None, overwrite: bool, claims: di
         )
 
     try:
-        status = asyncio.run(run_with_progress(LocalRun(benchmark, spec, output)))
+        status = asyncio.run(run_with_progress(LocalRun(benchmark, generator, output)))
     except OSError as error:
         raise click.ClickException(f"{error}; the finished points are in {output}") from None
     click.echo(table.render(benchmark.name, status))

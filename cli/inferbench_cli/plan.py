@@ -8,8 +8,9 @@ from inferbench_core import engines, gpus, locations
 from inferbench_core.manifest import Benchmark
 from inferbench_core.planning import least_seconds, points, resolve
 from inferbench_core.protocol import RunPlan
+from inferbench_core.scenario import Load, Scenario, Workload
 from inferbench_core.schema import Json, seconds
-from inferbench_core.spec import Scenario, Spec
+from inferbench_core.spec import Spec
 from inferbench_operator import manifests, store
 from inferbench_operator.identity import Family, Owner, run_id
 
@@ -46,13 +47,14 @@ def _server(spec: Spec) -> list[tuple[str, str]]:
     node = f"{spec.gpu.count} x {gpus.RESOURCE}" if spec.gpu else "any, with no GPU"
     if spec.gpu and spec.gpu.model:
         node += f", where {gpus.PRODUCT_LABEL} is {' or '.join(gpus.products(spec.gpu.model))}"
-    image = f"from {spec.engine.image}" if spec.engine.image else "whose results are SIMULATED"
-    return [("Engine", f"{spec.engine.type}, {image}"), ("Command", shlex.join(command)), ("Node", node)]
+    engine = spec.engine.type + f", from {spec.engine.image}" * bool(spec.engine.image)
+    engine += ", whose results are SIMULATED" * (spec.engine.type == "simulator")
+    return [("Engine", engine), ("Command", shlex.join(command)), ("Node", node)]
 
 
 def _scenario(spec: Spec, scenario: Scenario) -> list[tuple[str, str]]:
-    load, tokens = scenario.load, scenario.workload.synthetic
-    length = load.duration or f"{load.requests} requests"
+    load = scenario.load
+    length = load.duration or (f"{load.requests} requests" if load.requests else "the whole trace")
     length += f" after {load.warmup} of warm-up" * bool(seconds(load.warmup or "0s"))
     length += f", {scenario.repeats} times" * (scenario.repeats != 1)
     objective = "none"
@@ -60,14 +62,35 @@ def _scenario(spec: Spec, scenario: Scenario) -> list[tuple[str, str]]:
         limits = {"TTFT": slo.ttft, "TPOT": slo.tpot, "E2E": slo.e2e}
         objective = " and ".join(f"{name} <= {limit}" for name, limit in limits.items() if limit)
         objective += f" for {slo.attainment * 100:g}% of requests"
+    api = f"{scenario.api} API" + ", unstreamed" * (not scenario.request.stream)
     return [
-        (
-            "Scenario",
-            f"{scenario.name}: {scenario.api} API, {tokens.input_tokens} tokens in, {tokens.output_tokens} out",
-        ),
-        ("  Points", f"concurrency {', '.join(map(str, load.concurrency))}; each {length}"),
+        ("Scenario", f"{scenario.name}: {api}, {_workload(scenario.workload)}"),
+        ("  Points", f"{_pace(load)}; each {length}"),
         ("  SLO", objective),
     ]
+
+
+def _workload(workload: Workload) -> str:
+    if source := workload.source:
+        return f"{source.format} {'dataset' if workload.dataset else 'trace'} {source.url}"
+    each = workload.synthetic
+    assert each
+    features = {
+        f"{each.input_tokens} tokens in, {each.output_tokens} out": True,
+        f"{each.shared_prefix_tokens} shared in each of {each.prefix_groups} groups": each.shared_prefix_tokens,
+        f"{each.turns} turns, {each.think_time} apart": each.turns > 1,
+        f"{each.prompts} different prompts": each.prompts,
+        f"from the pool {each.pool}": each.pool,
+        "with a needle": each.needle,
+    }
+    return ", ".join(text for text, applies in features.items() if applies)
+
+
+def _pace(load: Load) -> str:
+    kind = "concurrency" if load.concurrency else "rate" if load.rate else "speed"
+    text = f"{kind} {', '.join(f'{value:g}' for value in getattr(load, kind))}"
+    text += f" a second, {load.arrivals} arrivals" * bool(load.rate)
+    return text + f", at most {load.max_in_flight} in flight" * bool(load.max_in_flight)
 
 
 def _time(spec: Spec) -> str:

@@ -7,6 +7,7 @@ from inferbench_core.scoring import best_point
 from inferbench_core.status import Distribution, Result, Status
 
 WIDTH = 100
+LOAD_HEADINGS = {"concurrency": "clients", "rate": "req/s", "speed": "speed"}
 
 
 def _number(value: float | None) -> str:
@@ -30,7 +31,9 @@ def _attainment(result: Result) -> str | None:
 COLUMNS: dict[tuple[str, str], Callable[[Result], str | None]] = {
     ("requests", "ok"): lambda result: str(result.requests.succeeded),
     ("", "failed"): lambda result: str(result.requests.failed) if result.requests.failed else None,
+    ("", "correct"): lambda result: None if result.requests.correct is None else str(result.requests.correct),
     ("output", "tokens/s"): lambda result: _number(result.throughput.output_tokens_per_second),
+    ("queue ms", "p99"): lambda result: _number(result.queue_ms.p99) if result.queue_ms else None,
     ("TTFT ms", "p50 / p99"): lambda result: _median_and_tail(result.ttft_ms),
     ("TPOT ms", "p50 / p99"): lambda result: _median_and_tail(result.tpot_ms),
     ("ITL ms", "p99"): lambda result: _number(result.itl_ms.p99) if result.itl_ms else None,
@@ -55,7 +58,9 @@ def render(name: str, status: Status) -> str:
 def _scenario(name: str, all_results: list[Result]) -> str:
     results = [result for result in all_results if result.scenario == name]
     best = best_point(results, name)
-    columns = [["", "clients", *(f"{'* ' * (result is best)}{result.concurrency}" for result in results)]]
+    columns = [
+        ["", LOAD_HEADINGS[results[0].load_kind], *(f"{'* ' * (result is best)}{result.load}" for result in results)]
+    ]
     for heading, cell in COLUMNS.items():
         if any(cells := [cell(result) for result in results]):
             columns.append([*heading, *(text or "-" for text in cells)])
@@ -75,7 +80,7 @@ def _warnings(results: list[Result]) -> list[str]:
     loads_by_text: dict[str, list[str]] = {}
     for result in results:
         for warning in result.warnings:
-            loads_by_text.setdefault(f"{warning.reason}: {warning.message}", []).append(str(result.concurrency))
+            loads_by_text.setdefault(f"{warning.reason}: {warning.message}", []).append(result.load)
     return [
         textwrap.fill(f"! at {', '.join(loads)}: {text}", WIDTH, subsequent_indent="  ")
         for text, loads in loads_by_text.items()

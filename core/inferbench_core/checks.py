@@ -6,20 +6,25 @@ from dataclasses import dataclass
 import numpy as np
 
 from inferbench_core import gpus
-from inferbench_core.measurement import Measurement
-from inferbench_core.spec import Scenario, Spec
+from inferbench_core.measurement import LATE_SEND_US, Measurement
+from inferbench_core.scenario import Scenario
+from inferbench_core.spec import Spec
 from inferbench_core.statistics import quantiles
 from inferbench_core.status import Caveat, Environment, Result
 from inferbench_core.successes import Successes
 
 # These void the whole benchmark.
-VOIDING = frozenset({"ClientSaturated", "ClockStepped", "WrongGpu"})
+VOIDING = frozenset({"ClientSaturated", "PodsOutOfStep", "ClockStepped", "WrongGpu"})
 # These keep a point from being the best one or meeting the SLO.
-DISQUALIFYING = frozenset({"TooManyErrors", "NoRequestsInWindow"})
+DISQUALIFYING = frozenset({"TooManyErrors", "StuckRequests", "NoRequestsInWindow"})
 
 # The client's lag counts when it passes both: a time, and a share of the figure that it could have moved.
 LAG_TOLERANCE_US = 2000
 LAG_TOLERANCE_SHARE = 0.01
+# One pause of a shared machine delays a few sends, and is no lack of capacity.
+MIN_LATE_SENDS = 5
+START_SKEW_TOLERANCE_US = 100_000
+MAX_STUCK_SHARE = 0.1
 
 
 @dataclass(frozen=True)
@@ -49,20 +54,35 @@ def too_many_errors(evidence: Evidence) -> str | None:
     )
 
 
-def no_requests_in_window(evidence: Evidence) -> str | None:
-    if evidence.result.requests.succeeded or evidence.result.requests.failed:
+def stuck_requests(evidence: Evidence) -> str | None:
+    totals = [repeat.totals for repeat in evidence.repeats]
+    share = sum(total.stuck_us for total in totals) / max(sum(total.in_flight_us for total in totals), 1)
+    if share <= MAX_STUCK_SHARE:
         return None
-    return "Replies take longer than the window, so no request was sent in it. Raise load.duration."
+    return (
+        f"{sum(total.stuck for total in totals)} requests from the warm-up hung and then failed. They made up "
+        f"{share:.0%} of the window's load, so the engine did not serve it. See its log, or raise request.timeout."
+    )
+
+
+def no_requests_in_window(evidence: Evidence) -> str | None:
+    if evidence.result.requests.succeeded or evidence.result.requests.failed or stuck_requests(evidence):
+        return None
+    return "No request was due in the window, as they come further apart than it is long. Raise load.duration."
 
 
 def client_saturated(evidence: Evidence) -> str | None:
-    symptom = _ttft_in_doubt(evidence) or _chunks_read_late(evidence) or _clients_kept_waiting(evidence)
-    return symptom and f"The load generator fell behind: {symptom}. Give it a core of its own, or lower the load."
+    sends_late = _clients_kept_waiting if evidence.result.concurrency else _schedule_missed
+    symptom = _ttft_in_doubt(evidence) or _chunks_read_late(evidence) or sends_late(evidence)
+    return symptom and (
+        f"The load generator fell behind: {symptom}. Give it more cores of its own (in a cluster, raise "
+        "loadgen.replicas or the CPU request in loadgen.podTemplate), or lower the load."
+    )
 
 
 def _ttft_in_doubt(evidence: Evidence) -> str | None:
     successes = evidence.successes
-    if not successes.weight.any():
+    if not evidence.result.ttft_ms:
         return None
     reported_us = quantiles(*successes.measured(successes.ttft_us))
     doubt_us = reported_us - quantiles(*successes.measured(successes.ttft_us - successes.ttft_doubt_us))
@@ -81,12 +101,31 @@ def _chunks_read_late(evidence: Evidence) -> str | None:
 
 def _clients_kept_waiting(evidence: Evidence) -> str | None:
     result = evidence.result
-    waited_us = sum(repeat.client.turnaround_us for repeat in evidence.repeats)
+    assert result.concurrency
+    waited_us = sum(repeat.client.send_lag_us for repeat in evidence.repeats)
     share = waited_us / 1e6 / (result.seconds * result.concurrency)
     if share > LAG_TOLERANCE_SHARE and waited_us > LAG_TOLERANCE_US * (
         result.requests.succeeded + result.requests.failed
     ):
         return f"its clients spent {share:.1%} of the time between requests"
+    return None
+
+
+def _schedule_missed(evidence: Evidence) -> str | None:
+    late = sum(repeat.client.late_sends for repeat in evidence.repeats)
+    due = evidence.result.requests.succeeded + evidence.result.requests.failed
+    if late >= MIN_LATE_SENDS and late > LAG_TOLERANCE_SHARE * due:
+        return f"it sent {late / due:.1%} of the requests over {LATE_SEND_US // 1000} ms late"
+    return None
+
+
+def pods_out_of_step(evidence: Evidence) -> str | None:
+    for repeat in evidence.repeats:
+        if repeat.client.start_skew_us > max(START_SKEW_TOLERANCE_US, LAG_TOLERANCE_SHARE * repeat.window_us):
+            return (
+                f"The load generator's pods started {repeat.client.start_skew_us / 1e6:.2f} s apart, so the engine "
+                "did not get the whole load throughout. Check that their nodes' clocks agree, and measure again."
+            )
     return None
 
 
@@ -117,6 +156,15 @@ def pod_changed(evidence: Evidence) -> str | None:
     return f"Measured in attempt {attempt}, with other pods than the run's first point. See status.run.disruptions."
 
 
+def prompts_reused(evidence: Evidence) -> str | None:
+    if not (marked := sum(repeat.totals.marked for repeat in evidence.repeats)):
+        return None
+    return (
+        f"The dataset has too few different rows, so {marked} requests reused one behind a short mark that keeps it "
+        "out of the prefix cache. Use more rows, or set dataset.reusePrompts to send them as they are."
+    )
+
+
 def rows_sampled(evidence: Evidence) -> str | None:
     if not evidence.result.estimated:
         return None
@@ -134,11 +182,14 @@ def no_gpu_telemetry(evidence: Evidence) -> str | None:
 
 CHECKS: dict[str, Callable[[Evidence], str | None]] = {
     "TooManyErrors": too_many_errors,
+    "StuckRequests": stuck_requests,
     "NoRequestsInWindow": no_requests_in_window,
     "ClientSaturated": client_saturated,
+    "PodsOutOfStep": pods_out_of_step,
     "ClockStepped": clock_stepped,
     "WrongGpu": wrong_gpu,
     "PodChanged": pod_changed,
+    "PromptsReused": prompts_reused,
     "RowsSampled": rows_sampled,
     "NoGpuTelemetry": no_gpu_telemetry,
 }

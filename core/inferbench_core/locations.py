@@ -1,29 +1,34 @@
-"""Where weights or a tokenizer are: on the hub, at a path, or on a PersistentVolumeClaim."""
+"""Where a file is: on the hub, at a path or URL, on a PersistentVolumeClaim, or in a ConfigMap."""
 
 from typing import NamedTuple
 
+OBJECT_NAME = "[a-z0-9]([-a-z0-9.]*[a-z0-9])?"
+KEY = r"\.?[-_A-Za-z0-9][-_A-Za-z0-9.]*"
 # No part of a path on a claim may be "..", which would leave the claim's mount.
 _PART = r"(\.?[^/.][^/]*|\.\.[^/]+)"
-PATTERN = rf"pvc://[a-z0-9]([-a-z0-9.]*[a-z0-9])?(/{_PART})*/?|[^-:\s][^:]*(:[^/]+)?"
+_PATH = r"[^-:\s][^:]*(:[^/]+)?"
+PATTERN = rf"pvc://{OBJECT_NAME}(/{_PART})*/?|{_PATH}"
+DATA_PATTERN = rf"pvc://{OBJECT_NAME}(/{_PART})+|configmap://{OBJECT_NAME}/{KEY}|(https?|s3|hf)://\S+|{_PATH}"
 
 
-class Claim(NamedTuple):
+class OnVolume(NamedTuple):
+    scheme: str  # pvc or configmap
     name: str
     path: str
 
 
-def claim(location: str | None) -> Claim | None:
-    if location is None or not location.startswith("pvc://"):
-        return None
-    name, _, path = location.removeprefix("pvc://").partition("/")
-    return Claim(name, path)
+def on_volume(location: str | None) -> OnVolume | None:
+    scheme, is_url, rest = (location or "").partition("://")
+    name, _, path = rest.partition("/")
+    return OnVolume(scheme, name, path) if is_url and scheme in ("pvc", "configmap") else None
 
 
 def is_path(location: str) -> bool:
+    """Of weights or a tokenizer, where anything else is a hub id."""
     return location.startswith(("/", ".", "~")) or location.endswith((".gguf", ".json"))
 
 
 def mounted(location: str, mount_point: str) -> str:
-    """The location as a process sees it, given where its claim (if it has one) is mounted."""
-    on_claim = claim(location)
-    return f"{mount_point}/{on_claim.path}".rstrip("/") if on_claim else location
+    """The location as a process sees it, given where its volume (if it has one) is mounted."""
+    volume = on_volume(location)
+    return f"{mount_point}/{volume.path}".rstrip("/") if volume else location

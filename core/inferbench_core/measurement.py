@@ -7,13 +7,16 @@ import zlib
 from datetime import datetime
 from typing import Annotated, Literal, Self
 
+import numpy as np
+from numpy.typing import NDArray
 from pydantic import Field, NonNegativeFloat, NonNegativeInt, PositiveInt, ValidationError, model_validator
 
-from inferbench_core.schema import Model
+from inferbench_core.schema import Json, Model
 
 FORMAT_VERSION = 1
 MAX_STORED_BYTES = 1_000_000  # a ConfigMap holds 1 MiB
 MAX_UNPACKED_BYTES = 64 << 20
+LATE_SEND_US = 10_000
 
 Count = Annotated[int, Field(ge=0, lt=2**53)]
 Clock = Literal["kernel", "user"]
@@ -23,29 +26,63 @@ class MeasurementError(Exception):
     pass
 
 
-class Point(Model):
-    """One scenario at one load, and which repeat of it."""
+class ScenarioLoad(Model):
+    """One scenario at one load. Exactly one kind of load is set."""
 
     scenario: str
-    concurrency: PositiveInt
+    """The scenario's name."""
+    concurrency: Annotated[int, Field(ge=1)] | None = None
+    """The number of clients, in a closed loop."""
+    rate: float | None = None
+    """The requests a second that were asked for, in an open loop."""
+    speed: float | None = None
+    """How many times as fast as recorded a trace was sent."""
+
+    @property
+    def load_kind(self) -> str:
+        return "concurrency" if self.concurrency else "rate" if self.rate else "speed"
+
+    @property
+    def load(self) -> str:
+        return f"{getattr(self, self.load_kind):.10g}"
+
+    @property
+    def title(self) -> str:
+        return f"{self.scenario} at {self.load_kind} {self.load}"
+
+    def load_fields(self) -> Json:
+        return {name: getattr(self, name) for name in ScenarioLoad.model_fields}
+
+    def __str__(self) -> str:
+        return self.title
+
+
+class Point(ScenarioLoad):
+    """One scenario at one load, and which repeat of it."""
+
     repeat: PositiveInt
 
     def __str__(self) -> str:
-        return f"{self.scenario} at concurrency {self.concurrency}" + (f", repeat {self.repeat}" * (self.repeat > 1))
+        return self.title + f", repeat {self.repeat}" * (self.repeat > 1)
 
 
 class Rows(Model):
     """A row for each request that was alive in the window, stored by column."""
 
     sent_us: list[Annotated[int, Field(gt=-(2**53), lt=2**53)]] = []
-    """From the window's start. A request from the warm-up is negative: it adds to rates, not to latencies."""
+    """From the window's start."""
+    queue_us: list[Count] = []
+    """From when it was due until it was sent."""
     ttft_us: list[Count | None] = []
+    """None for a failure or an unstreamed reply."""
     e2e_us: list[Count] = Field([], alias="e2eUs")
     """For a failure, the time until it failed."""
     input_tokens: list[Count | None] = []
     output_tokens: list[Count | None] = []
     ttft_doubt_us: list[Count] = []
     """By how much a late read may have overstated the TTFT."""
+    wrong: list[bool] = []
+    """A success whose answer failed its check."""
     error: list[str | None] = []
 
     @model_validator(mode="after")
@@ -57,15 +94,26 @@ class Rows(Model):
     def __len__(self) -> int:
         return len(self.sent_us)
 
+    def measured(self) -> NDArray[np.bool_]:
+        """False for a request that was due in the warm-up: it adds to rates, not to latencies."""
+        return np.array(self.sent_us) >= np.array(self.queue_us)
+
     def take(self, indices: list[int]) -> "Rows":
-        return Rows(**{name: [column[index] for index in indices] for name, column in self})
+        return self.replace(**{name: [column[index] for index in indices] for name, column in self})
+
+    def in_order(self) -> "Rows":
+        return self.take(np.argsort(self.sent_us, kind="stable").tolist())
 
 
 class Totals(Model):
     """Exact even when the rows are a sample."""
 
     succeeded: Count = 0
+    wrong: Count = 0
+    """Successes whose answer failed its check."""
     resent: Count = 0
+    marked: Count = 0
+    """Requests that reused a dataset's row behind a fresh mark."""
     errors: dict[str, Count] = {}
     error_messages: dict[str, str] = {}
     """The first message of each kind of failure."""
@@ -76,8 +124,14 @@ class Totals(Model):
     window_input_tokens: NonNegativeFloat = 0
     window_output_tokens: NonNegativeFloat = 0
     """Counted as they arrived."""
-    busiest_second_tokens: NonNegativeFloat | None = None
+    tokens_by_second: list[NonNegativeFloat] = []
     peak_concurrency: Count = 0
+    in_flight_us: Count = 0
+    """The time that all requests together spent inside the window."""
+    stuck: Count = 0
+    """Requests from the warm-up that lived into the window and then failed."""
+    stuck_us: Count = 0
+    """Their part of `in_flight_us`."""
 
 
 class Gaps(Model):
@@ -96,8 +150,12 @@ class ClientHealth(Model):
     chunks: Count = 0
     late_chunks: Count = 0
     """Chunks read so late that their own arrival time was lost."""
-    turnaround_us: Count = 0
-    """Time that clients spent between one reply's end and their next request, in total."""
+    send_lag_us: Count = 0
+    """How long requests waited for the load generator itself, in total."""
+    late_sends: Count = 0
+    """Requests that waited for it for over `LATE_SEND_US`."""
+    start_skew_us: Count = 0
+    """How far apart the pods started, by their wall clocks."""
 
 
 class GpuSample(Model):
@@ -121,6 +179,8 @@ class Measurement(Model):
     point: Point
     attempt: PositiveInt = 1
     started_at: datetime
+    lead_us: Count = 0
+    """From the planned start to `started_at`, in a window that opens with its first send."""
     window_us: Annotated[int, Field(gt=0, lt=2**53)]
     stopped_early: bool = False
     simulated: bool = False

@@ -7,8 +7,9 @@ from typing import Any
 
 from inferbench_core.engines import adapter
 from inferbench_core.measurement import Measurement, Point
+from inferbench_core.scenario import Load, Scenario, Synthetic
 from inferbench_core.schema import seconds
-from inferbench_core.spec import Engine, Load, Spec
+from inferbench_core.spec import Engine, Spec
 
 DEFAULT_DURATION = "30s"
 MAX_DEFAULT_WARMUP_S = 30
@@ -26,10 +27,7 @@ def spec_hash(spec: Spec) -> str:
 
 def resolve(spec: Spec) -> Spec:
     """Fills in the defaults that depend on other fields."""
-    scenarios = [
-        scenario.replace(load=_resolve_load(scenario.load), repeats=scenario.repeats or spec.repeats)
-        for scenario in spec.scenarios
-    ]
+    scenarios = [_resolve_scenario(scenario, spec.repeats) for scenario in spec.scenarios]
     if spec.endpoint:
         return spec.replace(scenarios=scenarios)
     engine = spec.engine or Engine()
@@ -38,8 +36,27 @@ def resolve(spec: Spec) -> Spec:
     return spec.replace(scenarios=scenarios, engine=engine.replace(image=image))
 
 
-def _resolve_load(load: Load) -> Load:
-    if load.requests:
+def _resolve_scenario(scenario: Scenario, repeats: int) -> Scenario:
+    workload, request = scenario.workload, scenario.request
+    if request.ignore_eos is None:  # text after the end of the JSON would spoil it
+        request = request.replace(ignore_eos=not request.json_schema)
+    return scenario.replace(
+        workload=workload if workload.source else workload.replace(synthetic=workload.synthetic or Synthetic()),
+        request=request,
+        load=_resolve_window(_resolve_pace(scenario)),
+        repeats=scenario.repeats or repeats,
+    )
+
+
+def _resolve_pace(scenario: Scenario) -> Load:
+    load = scenario.load
+    if load.rate:
+        return load.replace(arrivals=load.arrivals or ("gamma" if load.burstiness else "poisson"))
+    return load.replace(concurrency=scenario.concurrency, speed=None if scenario.concurrency else load.speed or [1.0])
+
+
+def _resolve_window(load: Load) -> Load:
+    if load.requests or (load.speed and not load.duration):
         return load.replace(warmup=load.warmup or "0s")
     duration = load.duration or DEFAULT_DURATION
     warmup_s = round(min(seconds(duration) / 4, MAX_DEFAULT_WARMUP_S), 3)
@@ -57,12 +74,16 @@ def points(spec: Spec) -> list[Point]:
     """Repeats are the outermost loop, so that slow drift spreads over all points alike."""
     repeats = {scenario.name: scenario.repeats or spec.repeats for scenario in spec.scenarios}
     return [
-        Point(scenario=scenario.name, concurrency=concurrency, repeat=repeat)
+        Point(scenario=scenario.name, repeat=repeat, **load)
         for repeat in range(1, max(repeats.values()) + 1)
         for scenario in spec.scenarios
         if repeat <= repeats[scenario.name]
-        for concurrency in scenario.load.concurrency
+        for load in _loads(_resolve_pace(scenario))
     ]
+
+
+def _loads(load: Load) -> list[dict[str, Any]]:
+    return [{kind: value} for kind in ("concurrency", "rate", "speed") for value in getattr(load, kind) or ()]
 
 
 def next_point(spec: Spec, measurements: Sequence[Measurement]) -> Point | None:
@@ -72,5 +93,9 @@ def next_point(spec: Spec, measurements: Sequence[Measurement]) -> Point | None:
 
 def least_seconds(spec: Spec) -> float:
     """The time that warm-ups and windows take, whatever the engine's speed."""
-    loads = [spec.scenario(point.scenario).load for point in points(spec)]
-    return sum(seconds(load.warmup or "0s") + seconds(load.duration or "0s") for load in loads)
+    total_s = 0.0
+    for point in points(spec):
+        load = spec.scenario(point.scenario).load
+        sending_s = (load.requests - 1) / point.rate if load.requests and point.rate else 0
+        total_s += seconds(load.warmup or "0s") + seconds(load.duration or "0s") + sending_s
+    return total_s

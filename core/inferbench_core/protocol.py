@@ -1,7 +1,9 @@
 """What a driver tells the load generator, and what it hears back."""
 
+from collections.abc import Sequence
 from typing import Literal
 
+from inferbench_core import locations
 from inferbench_core.measurement import Point
 from inferbench_core.schema import Model
 from inferbench_core.spec import Spec
@@ -9,6 +11,14 @@ from inferbench_core.status import Failure
 
 LOADGEN_PORT = 8080
 TOKENIZER_MOUNT = "/inferbench/tokenizer"
+API_KEY_VARIABLE = "INFERBENCH_API_KEY"
+CORES_VARIABLE = "INFERBENCH_CORES"
+
+
+def data_mount(location: str) -> str:
+    """Where a loadgen pod has the claim or ConfigMap that holds one of `Spec.files`."""
+    volume = locations.on_volume(location)
+    return f"/inferbench/{volume.scheme}/{volume.name}" if volume else ""
 
 
 class RunPlan(Model):
@@ -38,6 +48,16 @@ class Assignment(Model):
     point: Point
     attempt: int = 1
     max_row_bytes: int | None = None
+    pod: int = 0
+    pods: int = 1
+    """With more than one, each pod arms itself and waits for a `Signal`."""
+
+
+class Signal(Model):
+    """A delay, not a time, so that the pods' clocks need not agree."""
+
+    point: Point
+    delay_s: float
 
 
 class Progress(Model):
@@ -54,6 +74,29 @@ class LoadgenState(Model):
     bound: bool = False
     point: Point | None = None
     """The point that it is measuring or holds the measurement of."""
+    armed: bool = False
+    """Its connections are open and its first requests built."""
+    signalled: bool = False
     measured: bool = False
     progress: Progress = Progress()
     failure: Failure | None = None
+
+    @property
+    def awaits_signal(self) -> bool:
+        return self.armed and not self.signalled
+
+
+def combined(states: Sequence[LoadgenState]) -> LoadgenState:
+    """All pods as one. Every call is idempotent, so what some of them lack can be asked of them all."""
+    agree = len({state.point for state in states}) == 1
+    return LoadgenState(
+        busy=(any if agree else all)(state.busy for state in states),
+        ready=all(state.ready for state in states),
+        bound=all(state.bound for state in states),
+        point=states[0].point if agree else None,
+        armed=agree and all(state.armed for state in states),
+        signalled=agree and all(state.signalled for state in states),
+        measured=agree and all(state.measured for state in states),
+        progress=states[0].progress,
+        failure=next((state.failure for state in states if state.failure), None),
+    )

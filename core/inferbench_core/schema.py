@@ -40,9 +40,12 @@ class Model(BaseModel):
 
 @dataclass(frozen=True)
 class Rule:
-    """One constraint, said twice: in CEL for `kubectl apply`, and in Python for everything else."""
+    """One constraint, said twice: in CEL for `kubectl apply`, and in Python for everything else.
 
-    cel: str
+    One that CEL cannot say is enforced by `inferbench plan` and by the operator, which starts nothing.
+    """
+
+    cel: str | None
     holds: Callable[[Any], object]
     message: str
 
@@ -52,6 +55,8 @@ class Rule:
         return value
 
     def add_to(self, schema: Json) -> Json:
+        if not self.cel:
+            return schema
         rules = [*schema.get("x-kubernetes-validations", []), {"rule": self.cel, "message": self.message}]
         return schema | {"x-kubernetes-validations": rules}
 
@@ -64,6 +69,14 @@ class Rule:
 
 def matches(pattern: str, message: str) -> Rule:
     return Rule(f"self.matches(r'^({pattern})$')", re.compile(pattern).fullmatch, message)
+
+
+def at_most_one(*fields: str) -> Rule:
+    return Rule(
+        f"[{', '.join(f'has(self.{field})' for field in fields)}].filter(given, given).size() <= 1",
+        lambda section: sum(getattr(section, field) is not None for field in fields) <= 1,
+        f"give only one of {', '.join(fields[:-1])} and {fields[-1]}",
+    )
 
 
 class Section(Model):

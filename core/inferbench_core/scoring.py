@@ -8,8 +8,9 @@ import numpy as np
 
 from inferbench_core import checks
 from inferbench_core.measurement import Measurement
+from inferbench_core.scenario import Scenario, Slo
 from inferbench_core.schema import microseconds
-from inferbench_core.spec import Slo, Spec
+from inferbench_core.spec import Spec
 from inferbench_core.statistics import distribution_ms, gap_distribution_ms, quantiles
 from inferbench_core.status import Environment, Goodput, GpuUse, RequestCounts, Result, Throughput, TokenCounts
 from inferbench_core.successes import Successes, pool
@@ -18,11 +19,11 @@ from inferbench_core.successes import Successes, pool
 def score(spec: Spec, measurements: Sequence[Measurement], environment: Environment) -> list[Result]:
     repeats_by_point = defaultdict(list)
     for measurement in measurements:
-        repeats_by_point[measurement.point.scenario, measurement.point.concurrency].append(measurement)
+        repeats_by_point[measurement.point.title].append(measurement)
     results = []
-    for (name, _), repeats in repeats_by_point.items():
-        scenario, successes = spec.scenario(name), pool(repeats)
-        result = _figures(repeats, successes, spec.slo_of(scenario))
+    for repeats in repeats_by_point.values():
+        scenario, successes = spec.scenario(repeats[0].point.scenario), pool(repeats)
+        result = _figures(repeats, successes, scenario, spec.slo_of(scenario))
         evidence = checks.Evidence(spec, scenario, environment, measurements[0].attempt, repeats, successes, result)
         results.append(result.replace(warnings=checks.warnings(evidence)))
     return results
@@ -39,7 +40,7 @@ def best_point(results: Sequence[Result], scenario: str) -> Result | None:
     return max(usable, key=lambda result: result.throughput.output_tokens_per_second, default=None)
 
 
-def _figures(repeats: list[Measurement], successes: Successes, slo: Slo | None) -> Result:
+def _figures(repeats: list[Measurement], successes: Successes, scenario: Scenario, slo: Slo | None) -> Result:
     totals = [measurement.totals for measurement in repeats]
     seconds = sum(measurement.window_us for measurement in repeats) / 1e6
     errors = sum((Counter(total.errors) for total in totals), Counter[str]())
@@ -47,11 +48,11 @@ def _figures(repeats: list[Measurement], successes: Successes, slo: Slo | None) 
         succeeded=sum(total.succeeded for total in totals),
         failed=errors.total(),
         errors=errors,
+        correct=sum(total.succeeded - total.wrong for total in totals) if scenario.checks_answers else None,
         resent=sum(total.resent for total in totals),
     )
     return Result(
-        scenario=repeats[0].point.scenario,
-        concurrency=repeats[0].point.concurrency,
+        **repeats[0].point.load_fields(),
         repeats=len(repeats),
         simulated=any(measurement.simulated for measurement in repeats),
         estimated=any(measurement.rows_sampled for measurement in repeats),
@@ -65,6 +66,7 @@ def _figures(repeats: list[Measurement], successes: Successes, slo: Slo | None) 
         tpot_ms=distribution_ms(*successes.measured(successes.tpot_us)),
         itl_ms=gap_distribution_ms([measurement.gaps for measurement in repeats]),
         e2e_ms=distribution_ms(*successes.measured(successes.e2e_us)),
+        queue_ms=None if repeats[0].point.concurrency else distribution_ms(*successes.measured(successes.queue_us)),
         throughput=_throughput(repeats, successes, seconds),
         goodput=_goodput(successes, slo, requests, seconds) if slo else None,
         gpu=_gpu_use(repeats),
@@ -75,7 +77,11 @@ def _throughput(repeats: list[Measurement], successes: Successes, seconds: float
     totals = [measurement.totals for measurement in repeats]
     input_rate = sum(total.window_input_tokens for total in totals) / seconds
     output_rate = sum(total.window_output_tokens for total in totals) / seconds
-    peaks = [total.busiest_second_tokens for total in totals if total.busiest_second_tokens is not None]
+    peaks = [
+        max(repeat.totals.tokens_by_second[: repeat.window_us // 1_000_000], default=0)
+        for repeat in repeats
+        if repeat.window_us >= 1_000_000
+    ]
 
     def median(values: np.ndarray) -> float | None:
         values, weights = successes.measured(values)
@@ -95,8 +101,15 @@ def _throughput(repeats: list[Measurement], successes: Successes, seconds: float
 
 
 def _goodput(successes: Successes, slo: Slo, requests: RequestCounts, seconds: float) -> Goodput:
-    good = np.ones(len(successes.weight), bool)
-    for limit, values_us in ((slo.ttft, successes.ttft_us), (slo.tpot, successes.tpot_us), (slo.e2e, successes.e2e_us)):
+    good = successes.wrong == 0
+    # An unstreamed reply is good only if it surely is: its first token may have come at the start or at the end.
+    latest_first_us = np.fmin(successes.ttft_us, successes.e2e_us)
+    longest_tpot_us = successes.per_later_token(successes.e2e_us - np.nan_to_num(successes.ttft_us))
+    for limit, values_us in (
+        (slo.ttft, successes.queue_us + latest_first_us),
+        (slo.tpot, longest_tpot_us),
+        (slo.e2e, successes.queue_us + successes.e2e_us),
+    ):
         if limit:
             good &= ~(values_us > microseconds(limit))  # so that the NaN of a single token passes
     sent = requests.succeeded + requests.failed

@@ -1,11 +1,16 @@
 """The spec of an InferenceBenchmark: the one source of the CRD and of the field reference."""
 
+import ipaddress
+import re
 from typing import Annotated, Any, ClassVar, Literal
+from urllib.parse import urlsplit
 
 from pydantic import AfterValidator, Field, WithJsonSchema
 
-from inferbench_core import gpus, locations
-from inferbench_core.schema import Duration, DurationOrZero, Json, Rule, Section, matches
+from inferbench_core import gpus, lengths, locations
+from inferbench_core.pod_template import check_template
+from inferbench_core.scenario import Repeats, Scenario, Slo
+from inferbench_core.schema import Duration, Json, Rule, Section, matches
 
 GROUP = "inferbench.dev"
 VERSION = "v1alpha1"
@@ -13,13 +18,9 @@ API_VERSION = f"{GROUP}/{VERSION}"
 KIND = "InferenceBenchmark"
 PLURAL = "inferencebenchmarks"
 
-MAX_CONCURRENCY = 16_384
-MAX_TOKENS = 1_048_576
+MAX_REPLICAS = 32
+RESERVED_HEADERS = ["connection", "content-length", "content-type", "transfer-encoding", "accept-encoding"]
 
-Share = Annotated[
-    float,
-    Rule("self >= 0.0 && self <= 1.0", lambda share: 0 <= share <= 1, "must be from 0 to 1: write 99% as 0.99"),
-]
 Location = Annotated[
     str,
     Field(max_length=1024),
@@ -27,11 +28,9 @@ Location = Annotated[
 ]
 RunId = Annotated[
     Any,
-    AfterValidator(Rule("", lambda value: type(value) in (int, str), "must be text or a whole number").check),
+    AfterValidator(Rule(None, lambda value: type(value) in (int, str), "must be text or a whole number").check),
     WithJsonSchema({"x-kubernetes-int-or-string": True}),
 ]
-Repeats = Annotated[int, Field(ge=1, le=30)]
-Tokens = Annotated[int, Field(ge=1, le=MAX_TOKENS)]
 
 
 class ModelSpec(Section):
@@ -63,8 +62,41 @@ class Engine(Section):
         ),
     ] = []
     """More arguments, passed as they are. They come last, so they have the last word."""
-    pod_template: Json | None = None
+    pod_template: Annotated[Json, AfterValidator(lambda patch: check_template(patch, "engine"))] | None = None
     """A strategic merge patch for the engine's Pod (`metadata` and `spec`). Its container is `engine`."""
+
+
+def _has_valid_address(url: str) -> bool:
+    try:
+        parts = urlsplit(url)
+        if re.fullmatch("[0-9.]+", parts.hostname or ""):
+            ipaddress.ip_address(parts.hostname or "")
+        return parts.port != 0
+    except ValueError:
+        return False
+
+
+class KeyReference(Section):
+    name: Annotated[str, Field(max_length=253), matches(locations.OBJECT_NAME, "must be a Kubernetes object's name")]
+    """The object's name, in the benchmark's namespace."""
+    key: Annotated[str, Field(max_length=253), matches(locations.KEY, "must be letters, digits, -, _ and dots")]
+    """The key in it."""
+
+
+class Header(Section):
+    name: Annotated[
+        str,
+        Field(max_length=128),
+        matches("[-_A-Za-z0-9.]+", "must be a header's name, such as X-Team"),
+        Rule(
+            f"!(self.lowerAscii() in {RESERVED_HEADERS})",
+            lambda name: name.lower() not in RESERVED_HEADERS,
+            "inferbench sets this header itself: remove it",
+        ),
+    ]
+    """The header's name."""
+    value: Annotated[str, Field(max_length=4096), matches("[ -~]*", "must be one line of printable ASCII")]
+    """Its value, which anyone who may read the benchmark can see."""
 
 
 class Endpoint(Section):
@@ -75,8 +107,32 @@ class Endpoint(Section):
             r"https?://([-A-Za-z0-9._]+|\[[0-9A-Fa-f:.]+\])(:[0-9]{1,5})?(/[-A-Za-z0-9._~%:@+=,/]*)?",
             "must be a base URL such as http://llm.default:8000/v1, with no password or query",
         ),
+        Rule(
+            "!self.matches('/completions/?$')",
+            lambda url: not url.removesuffix("/").endswith("/completions"),
+            "must be a base URL: remove /chat/completions or /completions, which the scenario's api adds",
+        ),
+        Rule(None, _has_valid_address, "has an IP address or a port that cannot exist"),
     ]
     """The base URL of an OpenAI-compatible server, with or without `/v1`."""
+    api_key_secret: KeyReference | None = None
+    """A Secret's key, sent as a bearer token. `inferbench run` reads `INFERBENCH_API_KEY` instead."""
+    ca_config_map: KeyReference | None = None
+    """A ConfigMap's key with the PEM certificates to trust, instead of the system's."""
+    headers: Annotated[list[Header], Field(max_length=16)] = []
+    """More headers for each request."""
+
+    rules: ClassVar = [
+        Rule(
+            "!has(self.caConfigMap) || self.url.startsWith('https://')",
+            lambda endpoint: not endpoint.ca_config_map or endpoint.url.startswith("https://"),
+            "caConfigMap needs a url that starts with https://",
+        )
+    ]
+
+    @property
+    def ca_location(self) -> str | None:
+        return f"configmap://{self.ca_config_map.name}/{self.ca_config_map.key}" if self.ca_config_map else None
 
 
 class Gpu(Section):
@@ -98,96 +154,25 @@ class Gpu(Section):
     """How many GPUs the engine gets, all on one node. For vLLM this is the tensor parallel size."""
 
 
-class Slo(Section):
-    ttft: Duration | None = None
-    """The longest time to first token that a good request may have."""
-    tpot: Duration | None = None
-    """The longest time per output token that a good request may have."""
-    e2e: Duration | None = Field(None, alias="e2e")
-    """The longest end-to-end latency that a good request may have."""
-    attainment: Share = 0.99
-    """The share of all requests, failures included, that must be good for a point to meet the SLO."""
-
-
-class Synthetic(Section):
-    input_tokens: Tokens = 128
-    """The exact length of each prompt, without the chat template."""
-    output_tokens: Tokens = 128
-    """The `max_tokens` of each request."""
-
-
-class Workload(Section):
-    synthetic: Synthetic = Synthetic()
-    """Generated prompts, fresh for every request."""
-
-
-class Request(Section):
-    temperature: Annotated[float, Field(ge=0, le=2)] = 0
-    """The sampling temperature. It is always sent, because engines' own defaults differ."""
-    ignore_eos: bool = True
-    """Ask the engine to go on to `outputTokens`. Turn it off for a server that refuses `ignore_eos`."""
-    timeout: Duration = "10m"
-    """How long a request may take, from sending to its end, before it counts as a `Timeout`."""
-
-
-class Load(Section):
-    concurrency: Annotated[
-        list[Annotated[int, Field(ge=1, le=MAX_CONCURRENCY)]],
-        Field(min_length=1, max_length=32),
-        Rule(
-            "self.all(one, self.exists_one(other, other == one))",
-            lambda values: len(set(values)) == len(values),
-            "must not name a value twice: use repeats to measure a point again",
-        ),
-    ] = [1, 4, 16, 64]
-    """A point for each value: that many clients, each sending its next request when the last one ends."""
-    duration: Duration | None = None
-    """How long each point is measured, after the warm-up. Default: `30s`, unless `requests` is given."""
-    requests: Annotated[int, Field(ge=1, le=10_000_000)] | None = None
-    """How many requests each repeat of a point sends. Equal to the concurrency, it is one burst."""
-    warmup: DurationOrZero | None = None
-    """Unmeasured load before each point. Default: a quarter of `duration`, at most `30s`; none with `requests`."""
-    max_error_rate: Share = 0.2
-    """Above this share of failures a point does not count, and from 50 requests on it stops."""
-
-    rules: ClassVar = [
-        Rule(
-            "!(has(self.duration) && has(self.requests))",
-            lambda load: not (load.duration and load.requests),
-            "give duration or requests, not both",
-        ),
-        Rule(
-            "!has(self.requests) || (has(self.concurrency) ? self.concurrency : [64]).all(c, c <= self.requests)",
-            lambda load: not load.requests or max(load.concurrency) <= load.requests,
-            "requests must be at least the highest concurrency (64 by default), or that load is never reached",
-        ),
-    ]
-
-
-class Scenario(Section):
-    name: Annotated[
-        str,
-        Field(max_length=63),
-        matches("[a-z0-9]([-a-z0-9]*[a-z0-9])?", "must be lower-case letters, digits and dashes, such as long-prompts"),
-    ]
-    """The scenario's name in results and metrics."""
-    api: Literal["chat", "completions"] = "chat"
-    """Which OpenAI API to call. Replies are streamed."""
-    workload: Workload = Workload()
-    """What the requests contain."""
-    request: Request = Request()
-    """Settings of each request."""
-    load: Load = Load()
-    """How hard and how long to drive the engine."""
-    slo: Slo | None = None
-    """Replaces the benchmark's `slo` whole; `{}` opts out."""
-    repeats: Repeats | None = None
-    """Replaces the benchmark's `repeats`."""
-
-
 class Loadgen(Section):
-    pod_template: Json | None = None
+    replicas: Annotated[int, Field(ge=1, le=MAX_REPLICAS)] = 1
+    """How many pods share the load. Each runs up to one process for each core that it requests."""
+    pod_template: Annotated[Json, AfterValidator(lambda patch: check_template(patch, "loadgen"))] | None = None
     """A strategic merge patch for the load generator's Pod (`metadata` and `spec`). Its container is `loadgen`."""
+
+
+def _shares_weights_claim(spec: "Spec") -> bool:
+    weights, *others = map(locations.on_volume, (spec.model.source, spec.model.tokenizer, *spec.files.values()))
+    return any(weights and other and other[:2] == weights[:2] for other in others)
+
+
+def _pools_agree(scenarios: list[Scenario]) -> bool:
+    kinds = {
+        (each.pool, lengths.parse(each.input_tokens), each.shared_prefix_tokens, each.prefix_groups, each.needle)
+        for scenario in scenarios
+        if (each := scenario.workload.synthetic) and each.pool
+    }
+    return len(kinds) == len({kind[0] for kind in kinds})
 
 
 class Spec(Section):
@@ -216,7 +201,7 @@ class Spec(Section):
     seed: Annotated[int, Field(ge=0, le=2**31 - 1)] = 0
     """Chooses the prompts: one seed sends the same prompts to every engine."""
     loadgen: Loadgen = Loadgen()
-    """The load generator's pod."""
+    """The load generator's pods."""
     pending_timeout: Duration = "2h"
     """How long an attempt may wait for its pods to be scheduled and started."""
     timeout: Duration = "6h"
@@ -238,11 +223,39 @@ class Spec(Section):
             lambda spec: spec.endpoint or spec.gpu or (spec.engine and spec.engine.type != "vllm"),
             "vllm needs a GPU: add gpu, such as {model: A10G}, or choose another engine.type or an endpoint",
         ),
+        Rule(
+            None,
+            lambda spec: all(
+                (each.load.max_in_flight or MAX_REPLICAS) >= spec.loadgen.replicas for each in spec.scenarios
+            ),
+            "the pods share load.maxInFlight, so it must be at least loadgen.replicas",
+        ),
+        Rule(
+            None,
+            lambda spec: not _shares_weights_claim(spec),
+            "the load generator runs on another node, so it never mounts the claim of model.source: put datasets on "
+            "another claim, and leave model.tokenizer out, so that the engine counts tokens",
+        ),
+        Rule(
+            None,
+            lambda spec: _pools_agree(spec.scenarios),
+            "scenarios that name one pool must have the same inputTokens, sharedPrefixTokens, prefixGroups and needle",
+        ),
     ]
 
     @property
     def weights(self) -> str:
         return self.model.source or self.model.name
+
+    @property
+    def files(self) -> dict[str, str]:
+        """The location of each dataset, trace and certificate that the load generator reads, by its field's path."""
+        found = {"spec.endpoint.caConfigMap": self.endpoint.ca_location if self.endpoint else None}
+        for index, scenario in enumerate(self.scenarios):
+            if source := scenario.workload.source:
+                kind = "dataset" if scenario.workload.dataset else "trace"
+                found[f"spec.scenarios[{index}].workload.{kind}.url"] = source.url
+        return {path: location for path, location in found.items() if location}
 
     def scenario(self, name: str) -> Scenario:
         return next(scenario for scenario in self.scenarios if scenario.name == name)

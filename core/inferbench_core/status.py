@@ -5,7 +5,7 @@ from typing import Literal
 
 from pydantic import Field
 
-from inferbench_core.measurement import Clock
+from inferbench_core.measurement import Clock, ScenarioLoad
 from inferbench_core.schema import Json, Model
 
 Phase = Literal["Pending", "Starting", "Running", "Succeeded", "Failed"]
@@ -34,6 +34,8 @@ class RequestCounts(Model):
     """All other requests."""
     errors: dict[str, int] = {}
     """The failures, counted by kind."""
+    correct: int | None = None
+    """Successes whose answer held the needle and followed the JSON Schema. Absent if there is neither."""
     resent: int = 0
     """Requests written again on a new connection, as the server had closed their idle one and left them unread."""
 
@@ -64,7 +66,7 @@ class Throughput(Model):
 
 class Goodput(Model):
     requests_per_second: float
-    """Successes that met every limit, per second."""
+    """Successes that met every limit and passed any answer check, per second."""
     output_tokens_per_second: float
     """Their output tokens per second."""
     attainment: float | None = None
@@ -95,11 +97,7 @@ class Caveat(Model):
     """What was seen, and what to do about it."""
 
 
-class Result(Model):
-    scenario: str
-    """The scenario's name."""
-    concurrency: int
-    """The number of clients."""
+class Result(ScenarioLoad):
     repeats: int
     """How many measurements the figures cover."""
     simulated: bool = False
@@ -111,7 +109,7 @@ class Result(Model):
     peak_concurrency: int
     """The most requests that were in flight at one instant."""
     requests: RequestCounts
-    """The requests sent in the window."""
+    """The requests that were due in the window."""
     tokens: TokenCounts
     """Their tokens."""
     ttft_ms: Distribution | None = None
@@ -122,6 +120,8 @@ class Result(Model):
     """Gaps between output chunks, pooled; percentiles are within 0.5%."""
     e2e_ms: Distribution | None = Field(None, alias="e2eMs")
     """End-to-end latency."""
+    queue_ms: Distribution | None = None
+    """In an open loop, from when a request was due until it was sent."""
     throughput: Throughput
     """Rates over the window."""
     goodput: Goodput | None = None
@@ -131,15 +131,8 @@ class Result(Model):
     warnings: list[Caveat] = []
     """What a reader of these figures should know."""
 
-    def __str__(self) -> str:
-        return f"{self.scenario} at concurrency {self.concurrency}"
 
-
-class Summary(Model):
-    scenario: str
-    """The first scenario."""
-    concurrency: int
-    """The load of its best point."""
+class Summary(ScenarioLoad):
     output_tokens_per_second: float
     """Output tokens per second at that point."""
     ttft_p50_ms: float | None = None
@@ -172,8 +165,8 @@ class Run(Model):
     """When the run began."""
     finished_at: datetime | None = None
     """When it succeeded or failed."""
-    loadgen_pod_uid: str | None = None
-    """The load generator's pod in this attempt."""
+    loadgen_pod_uids: list[str] = []
+    """The load generator's pods in this attempt."""
     engine_pod_uid: str | None = None
     """The engine's pod in this attempt."""
     disruptions: list[Disruption] = []

@@ -50,7 +50,7 @@ def finished(
     status = _scored(status.replace(run=run, failure=failure), spec, measurements)
     if failure:
         partial = f" The results are partial ({status.progress})." * (0 < len(measurements) < len(points(spec)))
-        return halted(status, spec, failure.reason, failure.message + partial, now)
+        return halted(status, spec, failure.replace(message=failure.message + partial), now)
 
     valid, slo_met = _validity(spec, status.results), _slo_verdict(spec, status.results)
     message = _outcome(status, valid, slo_met)
@@ -64,15 +64,18 @@ def finished(
     return _with_findings(status.replace(phase="Succeeded", message=message), findings, now)
 
 
-def halted(status: Status, spec: Spec | None, reason: str, message: str, now: datetime) -> Status:
-    """Nothing more will happen until the spec changes. What was measured stays as it is."""
+def halted(status: Status, spec: Spec | None, cause: Failure, now: datetime) -> Status:
+    """Nothing more will happen until the spec changes. What was measured, and why a run failed, stay as they are."""
+    reason, message = cause.reason, cause.message
     findings = {
         "Ready": Finding("False", reason, message),
         "Stalled": Finding("True", reason, message),
         "Finished": Finding("True", reason, message),
         **_undecided(spec, reason, "There is no complete run to judge."),
     }
-    return _with_findings(status.replace(phase="Failed", message=message), findings, now)
+    return _with_findings(
+        status.replace(phase="Failed", message=message, failure=status.failure or cause), findings, now
+    )
 
 
 def timed_out(status: Status, spec: Spec) -> Failure:
@@ -107,8 +110,7 @@ def _environment(known: Environment, spec: Spec, measurements: Sequence[Measurem
 
 def _summary(best: Result) -> Summary:
     return Summary(
-        scenario=best.scenario,
-        concurrency=best.concurrency,
+        **best.load_fields(),
         output_tokens_per_second=round(best.throughput.output_tokens_per_second, 1),
         ttft_p50_ms=round(best.ttft_ms.p50, 1) if best.ttft_ms else None,
         ttft_p99_ms=round(best.ttft_ms.p99, 1) if best.ttft_ms else None,

@@ -9,7 +9,7 @@ import click
 from prometheus_client import disable_created_metrics
 
 from inferbench_core import locations
-from inferbench_core.protocol import LOADGEN_PORT, TOKENIZER_MOUNT, RunPlan
+from inferbench_core.protocol import LOADGEN_PORT, TOKENIZER_MOUNT, RunPlan, data_mount
 from inferbench_loadgen.api import Service, serve
 from inferbench_loadgen.generator import Generator
 
@@ -26,7 +26,8 @@ def main(plan_file: Path, host: str, port: int, max_idle_seconds: float) -> None
     plan = RunPlan.model_validate_json(plan_file.read_bytes())
     model = plan.spec.model
     tokenizer = model.tokenizer and locations.mounted(model.tokenizer, TOKENIZER_MOUNT)
-    generator = Generator(plan.benchmark, plan.spec.replace(model=model.replace(tokenizer=tokenizer)))
+    paths = {location: locations.mounted(location, data_mount(location)) for location in plan.spec.files.values()}
+    generator = Generator(plan.benchmark, plan.spec.replace(model=model.replace(tokenizer=tokenizer)), paths)
 
     async def run() -> None:
         stop = asyncio.Event()

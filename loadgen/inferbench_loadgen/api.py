@@ -12,10 +12,10 @@ from prometheus_client import CONTENT_TYPE_LATEST, generate_latest
 from pydantic import ValidationError
 
 from inferbench_core.measurement import encode
-from inferbench_core.protocol import Assignment, LoadgenState, Target
+from inferbench_core.protocol import Assignment, LoadgenState, Signal, Target
 from inferbench_core.status import Failure
 from inferbench_loadgen.errors import LoadgenError, describe
-from inferbench_loadgen.generator import Generator
+from inferbench_loadgen.generator import Generator, at_once
 
 log = logging.getLogger(__name__)
 
@@ -34,6 +34,8 @@ class Service:
         self._target: Target | None = None
         self._stored = b""
         self._last_use_s = time.monotonic()
+        self._armed: asyncio.Future[None] = asyncio.Future()
+        self._start_ns: asyncio.Future[int] = asyncio.Future()
         self._step = asyncio.create_task(self._guarded(self._prepare))
 
     def app(self) -> web.Application:
@@ -43,11 +45,12 @@ class Service:
         app.router.add_get("/state", self._get_state)
         app.router.add_put("/target", self._put_target)
         app.router.add_put("/point", self._put_point)
+        app.router.add_put("/signal", self._put_signal)
         app.router.add_get("/measurement", self._get_measurement)
         return app
 
     def idle_seconds(self) -> float:
-        return time.monotonic() - self._last_use_s if self._step.done() else 0
+        return time.monotonic() - self._last_use_s if self._step.done() or self._state.awaits_signal else 0
 
     async def close(self) -> None:
         self._step.cancel()
@@ -74,9 +77,10 @@ class Service:
         return web.Response(body=page, headers={"Content-Type": CONTENT_TYPE_LATEST})
 
     async def _get_state(self, request: web.Request) -> web.Response:
-        """With `?wait`, waits a while for the running step, so that the caller hears of its end at once."""
+        """With `?wait`, waits a while for the running step, so that the caller hears the news at once."""
         if "wait" in request.query:
-            await asyncio.wait([self._step], timeout=LONG_POLL_S)
+            news = [self._step] if self._state.signalled else [self._step, self._armed]
+            await asyncio.wait(news, timeout=LONG_POLL_S, return_when=asyncio.FIRST_COMPLETED)
         state = self._state.replace(busy=not self._step.done(), progress=self._generator.progress)
         return web.json_response(text=state.model_dump_json())
 
@@ -95,7 +99,17 @@ class Service:
             raise web.HTTPConflict(text="not bound to a server yet")
         if assignment.point != self._state.point:
             self._begin(lambda: self._measure(assignment))
-            self._state, self._stored = self._state.replace(point=assignment.point, measured=False), b""
+            self._state = self._state.replace(point=assignment.point, armed=False, signalled=False, measured=False)
+            self._stored, self._armed, self._start_ns = b"", asyncio.Future(), asyncio.Future()
+        return web.Response(status=202)
+
+    async def _put_signal(self, request: web.Request) -> web.Response:
+        signal = Signal.model_validate_json(await request.read())
+        if signal.point != self._state.point or not self._state.armed:
+            raise web.HTTPConflict(text="not armed for this point")
+        if not self._state.signalled:
+            self._start_ns.set_result(time.time_ns() + round(signal.delay_s * 1e9))
+            self._state = self._state.replace(signalled=True)
         return web.Response(status=202)
 
     async def _get_measurement(self, request: web.Request) -> web.Response:
@@ -127,8 +141,14 @@ class Service:
 
     async def _measure(self, assignment: Assignment) -> None:
         log.info("Measuring %s", assignment.point)
-        self._stored = encode(await self._generator.measure(assignment))
+        start_ns = self._signalled_start_ns if assignment.pods > 1 else at_once
+        self._stored = encode(await self._generator.measure(assignment, start_ns))
         self._state = self._state.replace(measured=True)
+
+    async def _signalled_start_ns(self) -> int:
+        self._state = self._state.replace(armed=True)
+        self._armed.set_result(None)
+        return await asyncio.shield(self._start_ns)
 
 
 async def serve(service: Service, host: str, port: int, max_idle_s: float, stop: asyncio.Event) -> None:

@@ -1,18 +1,16 @@
-"""The timing loop: many clients on one thread, each with one connection and one request at a time."""
+"""The timing loop: many connections on one thread, each with one request at a time."""
 
-import heapq
 import math
 import select
 import ssl
 import time
-from collections.abc import Callable
 from dataclasses import dataclass
 
 from inferbench_loadgen.connection import Connection, TlsConnection
-from inferbench_loadgen.pacing import ClosedLoop
+from inferbench_loadgen.pacing import Job, Pacer
 from inferbench_loadgen.poller import Poller
-from inferbench_loadgen.stream import Stream
-from inferbench_loadgen.wire import Drive, Reply, Stage
+from inferbench_loadgen.stream import Stream, WholeReply
+from inferbench_loadgen.wire import Drive, Reply
 
 # Waking this often bounds how long data can have lain unread, even if the process was stopped meanwhile.
 POLL_NS = 1_000_000
@@ -22,77 +20,79 @@ READS_PER_STEP = 64
 ENDS_PER_STEP = 4
 MAX_CHUNKS = 1 << 21
 PRE_OPEN_NS = 10_000_000_000
+# An open loop keeps connections ready for this many seconds of arrivals, so that no request waits for a handshake.
+SPARE_S = 0.02
+MIN_SPARES = 2
 
 
-@dataclass(slots=True)
+@dataclass(slots=True, eq=False)
 class Client:
-    index: int
-    connection: Connection | None = None
-    watches_writes: bool = False
+    connection: Connection | None  # None once it is closed
+    watches_writes: bool = True
     awaits_first_token: bool = False
-    stage: Stage | None = None  # of the request that it holds
-    last_stage: Stage | None = None
-    request: bytes | None = None
+    job: Job | None = None
     on_kept_connection: bool = False
     resent: bool = False
     stream: Stream | None = None
     deadline_ns: int = 0
-    turnaround_ns: int = 0
 
 
 class Clients:
-    def __init__(self, drive: Drive, take_request: Callable[[Stage], bytes | None]) -> None:
+    def __init__(self, drive: Drive, pacer: Pacer) -> None:
+        self.pacer = pacer
         self.replies: list[Reply] = []
         self.stamp_balance = 0  # negative if most reads come without the kernel's stamp
         self._drive = drive
-        self._take_request = take_request
-        self._tls = ssl.create_default_context() if drive.tls_name else None
-        self._clients = [Client(index) for index in range(drive.concurrency)]
+        self._tls = ssl.create_default_context(cafile=drive.ca_file) if drive.tls_name else None
         self._by_fd: dict[int, Client] = {}
-        self._poller = Poller(drive.concurrency)
-        self._first_tokens = Poller(drive.concurrency)  # also watches the connections that wait for one
+        self._idle: dict[Client, None] = {}  # a stack, so that the connections that are not needed stay unused
+        self._opening: set[Client] = set()
+        self._spares = 0 if drive.first_due_ns else MIN_SPARES + math.ceil(drive.rate * SPARE_S)
+        self._poller = Poller()
+        self._first_tokens = Poller()  # also watches the connections that wait for one
         self._backlog: list[Client] = []  # those with something to read
-        self._pre_open()
-        self.pacer = ClosedLoop(drive, time.time_ns())
-        self._due = [(self.pacer.first_due_ns(client.index), client.index) for client in self._clients]
+
+    def pre_open(self) -> None:
+        """Connects before the clock starts. If it cannot, each request will try again, and fail."""
+        give_up_ns = time.time_ns() + PRE_OPEN_NS
+        self._open_spares(len(self._drive.first_due_ns or ()) or self._spares)
+        while self._opening and time.time_ns() < give_up_ns:
+            self._poll(POLL_NS)
 
     def step(self) -> None:
         """Sends what is due, then reads what has arrived."""
-        all_sent = any(not self._begin_next() for _ in range(SENDS_PER_STEP))
-        self._poll(POLL_NS if all_sent else 0)
+        for _ in range(SENDS_PER_STEP):
+            now_ns = time.time_ns()
+            if (wait_ns := self.pacer.next_due_ns() - now_ns) > 0 or not (job := self.pacer.begin_next(now_ns)):
+                return self._poll(wait_ns if 0 < wait_ns < POLL_NS else POLL_NS)
+            self._begin(job, now_ns + self._drive.timeout_ns)
+        return self._poll(0)
 
-    def expire(self, now_ns: int) -> None:
-        for client in self._clients:
-            if client.stage and client.deadline_ns <= now_ns:
+    def tend(self, now_ns: int) -> None:
+        """The chores that need no exact time."""
+        for client in [client for client in self._by_fd.values() if client.job]:
+            if client.deadline_ns <= now_ns:
                 self._drop(client, "Timeout", f"no end after {self._drive.timeout_ns / 1e9:g} s")
             elif client.stream and len(client.stream.chunk_ns) > MAX_CHUNKS:
                 self._drop(client, "Malformed", f"the stream passed the limit of {MAX_CHUNKS:,} chunks")
+        self.replies += self.pacer.given_up(now_ns)
+        self._open_spares(self._spares)
 
-    def _pre_open(self) -> None:
-        """Connects before the clock starts. A client that cannot will try again, and fail, with its first request."""
-        give_up_ns = time.time_ns() + PRE_OPEN_NS
-        for client in self._clients:
-            self._connect(client)
-        while time.time_ns() < give_up_ns and any(c.connection and not c.connection.ready for c in self._clients):
-            self._poll(POLL_NS)
-
-    def _begin_next(self) -> bool:
-        now_ns = time.time_ns()
-        if not self._due or self._due[0][0] > now_ns or not (stage := self.pacer.next_stage(now_ns)):
-            return False
-        if not (request := self._take_request(stage)):
-            return False
-        due_ns, index = heapq.heappop(self._due)
-        client = self._clients[index]
-        client.stage, client.request, client.deadline_ns = stage, request, now_ns + self._drive.timeout_ns
-        client.turnaround_ns = now_ns - due_ns if client.last_stage == stage else 0
-        client.on_kept_connection, client.resent = bool(client.connection), False
-        self.pacer.begin(stage)
-        if client.connection:
+    def _begin(self, job: Job, deadline_ns: int) -> None:
+        if self._idle:
+            client, _ = self._idle.popitem()
+            client.job, client.deadline_ns, client.on_kept_connection, client.resent = job, deadline_ns, True, False
+            assert client.connection
             self._write(client, client.connection)
         else:
+            self._connect(Client(None, job=job, deadline_ns=deadline_ns))
+        if len(self._idle) < self._spares:
+            self._open_spares(min(self._spares, len(self._idle) + len(self._opening) + 1))
+
+    def _open_spares(self, wanted: int) -> None:
+        for _ in range(wanted - len(self._idle) - len(self._opening)):
+            self._opening.add(client := Client(None))
             self._connect(client)
-        return True
 
     def _connect(self, client: Client) -> None:
         drive = self._drive
@@ -156,7 +156,7 @@ class Clients:
         if stream.complete:
             if not stream.reusable or connection.unsent:
                 self._close(client)
-            self._end(client, stream.reply())
+            self._end(client, stream)
 
     def _on_writable(self, client: Client) -> None:
         assert client.connection
@@ -168,15 +168,19 @@ class Clients:
             self._write(client, client.connection)
 
     def _write(self, client: Client, connection: Connection) -> None:
-        if client.stage and client.request and not client.stream and connection.ready:
+        if connection.ready and client in self._opening:
+            self._opening.remove(client)
+            self._idle[client] = None
+        elif connection.ready and client.job and not client.stream:
+            body = client.job.body
             try:
-                sent_ns = connection.send(client.request)
+                sent_ns = connection.send(b"%b%d\r\n\r\n%b" % (self._drive.head, len(body), body))
             except OSError as error:
                 self._on_disconnect(client, error)
                 return
-            client.stream, client.awaits_first_token = Stream(client.stage, sent_ns), True
+            client.stream = (Stream if self._drive.streamed else WholeReply)(client.job.stage, sent_ns)
+            client.awaits_first_token = True
             self._first_tokens.register(connection.fd, select.POLLIN)
-            self.pacer.sent(client.stage, sent_ns)
         wants_writes = bool(connection.unsent) or not connection.connected
         if wants_writes != client.watches_writes:
             client.watches_writes = wants_writes
@@ -185,24 +189,23 @@ class Clients:
     def _on_disconnect(self, client: Client, error: OSError) -> None:
         """A server may close an idle connection just as a request leaves. That request gets a new connection."""
         assert client.connection
-        unanswered = client.stage and not (client.stream and client.stream.answered)
+        unanswered = client.job and not (client.stream and client.stream.answered)
         if unanswered and client.on_kept_connection and client.connection.left_request_unread():
             self._close(client)
-            client.stream, client.on_kept_connection, client.resent = None, False, True
-            self._connect(client)
+            if client.stream:
+                client.stream.reply()  # which lets go of its parser
+            self._connect(Client(None, job=client.job, deadline_ns=client.deadline_ns, resent=True))
         else:
             self._drop(client, "Disconnected", str(error))
 
     def _drop(self, client: Client, kind: str, message: str) -> None:
         """Closes the connection. A request that was on it fails, and is never sent again."""
         self._close(client)
-        now_ns = time.time_ns()
-        if client.stream:
-            client.stream.abort(kind, message, now_ns)
-            self._end(client, client.stream.reply())
-        elif client.stage:
-            self.pacer.sent(client.stage, now_ns)
-            self._end(client, Reply(client.stage, now_ns, now_ns, error="ConnectFailed", message=message))
+        if client.job:
+            now_ns = time.time_ns()
+            stream = client.stream or Stream(client.job.stage, now_ns)
+            stream.abort(kind if client.stream else "ConnectFailed", message, now_ns)
+            self._end(client, stream)
 
     def _stop_awaiting(self, client: Client, connection: Connection) -> None:
         if client.awaits_first_token:
@@ -210,6 +213,8 @@ class Clients:
             self._first_tokens.unregister(connection.fd)
 
     def _close(self, client: Client) -> None:
+        self._idle.pop(client, None)
+        self._opening.discard(client)
         if connection := client.connection:
             self._stop_awaiting(client, connection)
             self._poller.unregister(connection.fd)
@@ -217,10 +222,12 @@ class Clients:
             connection.socket.close()
             client.connection = None
 
-    def _end(self, client: Client, reply: Reply) -> None:
-        assert client.stage
-        reply.turnaround_ns, reply.resent = client.turnaround_ns, client.resent
+    def _end(self, client: Client, stream: Stream) -> None:
+        job, client.job, client.stream = client.job, None, None
+        assert job
+        reply = stream.reply(self._drive.keeps_answers or job.has_sequel)
+        reply.resent = client.resent
         self.replies.append(reply)
-        free_ns = client.stream.last_read_ns if client.stream else reply.end_ns
-        heapq.heappush(self._due, (self.pacer.end(client.stage, bool(reply.error), free_ns), client.index))
-        client.last_stage, client.stage, client.request, client.stream = client.stage, None, None, None
+        self.pacer.end(job, reply, stream.last_read_ns)
+        if client.connection:
+            self._idle[client] = None

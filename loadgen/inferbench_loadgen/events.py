@@ -26,6 +26,7 @@ class Delta(msgspec.Struct, gc=False):
 
 class Choice(msgspec.Struct, gc=False):
     delta: Delta | None = None
+    message: Delta | None = None  # of an unstreamed reply
     text: str | None = None
     finish_reason: str | None = None
 
@@ -67,17 +68,22 @@ decode_plain_event = msgspec.json.Decoder(_PlainEvent).decode
 UNDECODABLE = (msgspec.DecodeError, ValueError, RecursionError)
 
 
-def generated_text(choice: Choice, is_first: bool) -> str | None:
-    """None if the event has no generated output. Empty text is a special token."""
-    if (delta := choice.delta) is None:
+def answer_text(choice: Choice, is_first: bool) -> str | None:
+    """None if the event adds nothing to the answer. Empty text is a special token."""
+    if (delta := choice.delta or choice.message) is None:
         return choice.text
-    reasoning = delta.reasoning or delta.reasoning_content
-    if reasoning or delta.tool_calls:
-        functions = [call.function for call in delta.tool_calls or () if call.function]
-        calls = "".join((function.name or "") + (function.arguments or "") for function in functions)
-        return (reasoning or "") + (delta.content or "") + calls
     # Some engines repeat the role in every event, so it marks an empty one only before the first token.
-    return None if is_first and delta.role and not delta.content else delta.content
+    return None if is_first and choice.delta and delta.role and not delta.content else delta.content
+
+
+def other_output(choice: Choice) -> str | None:
+    """Reasoning and tool calls: generated tokens that are no part of the answer."""
+    delta = choice.delta or choice.message
+    if delta is None or not (delta.reasoning or delta.reasoning_content or delta.tool_calls):
+        return None
+    functions = [call.function for call in delta.tool_calls or () if call.function]
+    calls = "".join((function.name or "") + (function.arguments or "") for function in functions)
+    return (delta.reasoning or delta.reasoning_content or "") + calls
 
 
 def error_message(error: object) -> str:

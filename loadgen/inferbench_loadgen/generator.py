@@ -2,60 +2,87 @@
 
 import asyncio
 import contextlib
+import os
+import sys
 import time
+from collections.abc import Awaitable, Callable, Mapping
+from concurrent.futures import ThreadPoolExecutor
 
 from inferbench_core import engines
 from inferbench_core.measurement import Measurement, fit_rows
-from inferbench_core.protocol import Assignment, Progress, Target
-from inferbench_core.schema import microseconds
-from inferbench_core.spec import Scenario, Spec
+from inferbench_core.protocol import CORES_VARIABLE, Assignment, Progress, Target
+from inferbench_core.scenario import Scenario
+from inferbench_core.spec import Spec
+from inferbench_loadgen import requests
+from inferbench_loadgen.access import Access, access_to
+from inferbench_loadgen.lanes import Traffic, lanes, nanoseconds, planned_requests
 from inferbench_loadgen.metrics import Metrics
-from inferbench_loadgen.prompts import Vocabulary, build_vocabulary
 from inferbench_loadgen.recorder import Recorder
-from inferbench_loadgen.requests import point_requests
+from inferbench_loadgen.review import Review
 from inferbench_loadgen.sampler import Sampler
 from inferbench_loadgen.server import Server, confirm_alive, contact
-from inferbench_loadgen.supervision import reports
+from inferbench_loadgen.supervision import supervise
 from inferbench_loadgen.tokenizer import Tokenizer, engine_tokenizer, own_tokenizer
-from inferbench_loadgen.wire import Drive, Ending, Reply
+from inferbench_loadgen.wire import Drive, Report, Window
+from inferbench_loadgen.workloads.library import Library
+
+ORDER_TRAVEL_NS = 20_000_000  # so that every worker has its order before the start
+
+StartTime = Callable[[], Awaitable[int]]
+
+
+async def at_once() -> int:
+    return time.time_ns() + ORDER_TRAVEL_NS
 
 
 class Generator:
     """Each step raises LoadgenError if the run cannot go on."""
 
-    def __init__(self, benchmark: str, spec: Spec) -> None:
+    def __init__(self, benchmark: str, spec: Spec, paths: Mapping[str, str] | None = None) -> None:
+        """`paths` says where this machine has the spec's files."""
         self.spec = spec
         self.metrics = Metrics(benchmark)
         self.progress = Progress()
+        self._paths = paths or {}
+        self._access = Access()
+        self._library: Library | None = None
         self._tokenizer: Tokenizer | None = None
-        self._vocabulary: Vocabulary | None = None
         self._target: Target | None = None
         self._server: Server | None = None
 
+    def read_inputs(self) -> Library:
+        if not self._library:
+            self._access = access_to(self.spec.endpoint, self._paths, os.environ)
+            self._library = Library(self.spec, self._paths)
+        return self._library
+
     async def prepare(self) -> None:
         """Does all that needs no server, so that a mistake shows before a GPU is claimed."""
+        library = await asyncio.to_thread(self.read_inputs)
         self._tokenizer = await asyncio.to_thread(own_tokenizer, self.spec)
         if self._tokenizer:
-            self._vocabulary = build_vocabulary(self._tokenizer.count)
+            library.use_tokenizer(self._tokenizer.count)
 
     async def bind(self, target: Target) -> None:
-        self._target, self._server = target, await asyncio.to_thread(contact, target.url)
+        self._target, self._server = target, await asyncio.to_thread(contact, target.url, self._access)
         if not self._tokenizer:
-            self._tokenizer = engine_tokenizer(self._server.client, self.spec.model.name)
-            self._vocabulary = await asyncio.to_thread(build_vocabulary, self._tokenizer.count)
+            self._tokenizer = engine_tokenizer(self._server, self.spec.model.name)
+            await asyncio.to_thread(self.read_inputs().use_tokenizer, self._tokenizer.count)
 
-    async def measure(self, assignment: Assignment) -> Measurement:
+    async def measure(self, assignment: Assignment, start_ns: StartTime = at_once) -> Measurement:
         assert self._target and self._server and self._tokenizer, "bind comes first"
-        recorder, sampler = Recorder(assignment.point), Sampler(self._target.exporter, self.metrics)
+        scenario = self.spec.scenario(assignment.point.scenario)
+        recorder = Recorder(assignment.point, scenario.request.stream)
+        sampler = Sampler(None if assignment.pod else self._target.exporter, self.metrics)
         self.progress = Progress()
         sampling = asyncio.create_task(sampler.run())
         try:
-            ending = await self._drive(assignment, recorder)
+            await self._drive(scenario, assignment, recorder, start_ns)
         finally:
             sampling.cancel()
-        if recorder.errors:
+        if recorder.saw_failure:
             await confirm_alive(self._server, engines.adapter(self.spec).health_path if self.spec.engine else None)
-        measurement = (await asyncio.to_thread(recorder.finish, ending)).replace(
+        measurement = (await asyncio.to_thread(recorder.finish)).replace(
             attempt=assignment.attempt,
             simulated=self._server.simulated,
             tokenizer=self._tokenizer.name,
@@ -68,62 +95,74 @@ class Generator:
     def close(self) -> None:
         if self._server:
             self._server.client.close()
+        if self._library:
+            self._library.close()
 
-    async def _drive(self, assignment: Assignment, recorder: Recorder) -> Ending:
-        assert self._server and self._tokenizer and self._vocabulary
-        point, scenario = assignment.point, self.spec.scenario(assignment.point.scenario)
-        requests = point_requests(self.spec, assignment, self._vocabulary, self._server.url)
-        async with contextlib.aclosing(
-            reports(_drive_for(scenario, point.concurrency, self._server), *requests)
-        ) as stream:
-            async for report in stream:
-                if uncounted := [reply for reply in report.replies if _lacks_usage(reply)]:
-                    await asyncio.to_thread(count_tokens, uncounted, scenario, self._tokenizer)
-                recorder.add(report)
-                self.metrics.observe_report(point, self._server.simulated, report)
-                self.progress = _progress(recorder, scenario, time.time_ns())
-        assert report.ending
-        return report.ending
+    async def _drive(self, scenario: Scenario, assignment: Assignment, recorder: Recorder, start_ns: StartTime) -> None:
+        library, server = self.read_inputs(), self._server
+        assert server and self._tokenizer
+        script = await asyncio.to_thread(library.script, scenario, assignment)
+        settings = requests.settings(self.spec.model.name, scenario)
+        traffic = Traffic(scenario, assignment, script, library.traces.get(scenario.name), settings, self.spec.seed)
+        review, planned = Review(scenario, script, self._tokenizer.count), planned_requests(traffic)
 
+        def on_report(report: Report) -> None:
+            for reply in report.replies:
+                review.complete(reply)
+                reply.message = server.access.without_key(reply.message)
+            recorder.add(report)
+            self.metrics.observe_replies(
+                assignment.point, server.simulated, scenario.request.stream, report.replies, report.in_flight
+            )
+            self.progress = _progress(recorder, planned and planned / assignment.pods, time.time_ns())
 
-def count_tokens(replies: list[Reply], scenario: Scenario, tokenizer: Tokenizer) -> None:
-    """Fills in what the server did not report. Chunks are not tokens, so the whole text is tokenized, once."""
-    for reply in replies:
-        if reply.output_tokens is None:
-            reply.output_tokens = tokenizer.count(reply.text)
-        if reply.input_tokens is None:
-            reply.input_tokens = scenario.workload.synthetic.input_tokens
-        if not reply.output_tokens:
-            reply.error, reply.message = "NoOutput", "the reply holds no generated token"
-            reply.chunk_ns, reply.input_tokens, reply.output_tokens = b"", None, None
-
-
-def _lacks_usage(reply: Reply) -> bool:
-    return not reply.error and (reply.input_tokens is None or reply.output_tokens is None)
+        drive = _drive_for(scenario, server)
+        if not (shares := lanes(traffic, drive, _cores())):  # there are more pods than clients
+            warm_ns = await start_ns() + (drive.warmup_ns if drive.duration_ns else 0)
+            end_ns = drive.duration_ns and warm_ns + drive.duration_ns
+            recorder.add(Report([], Window(warm_ns, end_ns)))
+            return
+        with ThreadPoolExecutor(1, initializer=_yield_to_workers) as background:
+            await supervise(shares, start_ns, on_report, background)
 
 
-def _drive_for(scenario: Scenario, concurrency: int, server: Server) -> Drive:
-    load = scenario.load
+def _cores() -> int:
+    """In a pod, those that it requests. The node's others belong to its neighbours."""
+    allowed = len(os.sched_getaffinity(0)) if sys.platform == "linux" else os.cpu_count() or 1
+    return max(min(allowed, int(os.environ.get(CORES_VARIABLE, allowed))), 1)
+
+
+def _yield_to_workers() -> None:
+    """On a shared core, a worker that wakes should run at once. Linux keeps a priority for each thread."""
+    if sys.platform == "linux":
+        with contextlib.suppress(OSError):
+            os.nice(19)
+
+
+def _drive_for(scenario: Scenario, server: Server) -> Drive:
+    load, synthetic = scenario.load, scenario.workload.synthetic
     return Drive(
         address=server.address,
         port=server.port,
         tls_name=server.tls_name,
-        concurrency=concurrency,
-        requests=load.requests,
-        duration_ns=1000 * microseconds(load.duration) if load.duration else None,
-        warmup_ns=1000 * microseconds(load.warmup or "0s"),
-        timeout_ns=1000 * microseconds(scenario.request.timeout),
+        ca_file=server.access.ca_file,
+        head=requests.head(server.url, scenario, server.access.headers),
+        streamed=scenario.request.stream,
+        keeps_answers=scenario.checks_answers,
+        think_ns=nanoseconds(synthetic.think_time if synthetic else None),
+        duration_ns=nanoseconds(load.duration) or None,
+        warmup_ns=nanoseconds(load.warmup),
+        timeout_ns=nanoseconds(scenario.request.timeout),
         max_error_rate=load.max_error_rate,
     )
 
 
-def _progress(recorder: Recorder, scenario: Scenario, now_ns: int) -> Progress:
+def _progress(recorder: Recorder, planned: float | None, now_ns: int) -> Progress:
     succeeded, failed = recorder.succeeded, recorder.errors.total()
     if recorder.window.start_ns is None or now_ns < recorder.window.start_ns:
         return Progress()
     start_ns, end_ns = recorder.bounds_ns()
-    requests = scenario.load.requests
-    done = (succeeded + failed) / requests if requests else (now_ns - start_ns) / (end_ns - start_ns)
+    done = (succeeded + failed) / planned if planned else (now_ns - start_ns) / (end_ns - start_ns)
     return Progress(
         stage="measuring" if done < 1 else "draining", share_done=min(done, 1), succeeded=succeeded, failed=failed
     )

@@ -14,9 +14,9 @@ from prometheus_client.utils import floatToGoString
 from inferbench_core.measurement import Point
 from inferbench_loadgen import dcgm
 from inferbench_loadgen.recorder import gaps_ns
-from inferbench_loadgen.wire import Report
+from inferbench_loadgen.wire import Reply
 
-POINT_LABELS = ("benchmark", "scenario", "concurrency", "simulated")
+POINT_LABELS = ("benchmark", "scenario", "concurrency", "rate", "speed", "simulated")
 GPU_LABELS = ("benchmark", "uuid", "simulated")
 BOUNDS_S = [*(round(step * 10.0**power, 6) for power in range(-3, 3) for step in (1, 1.5, 2, 3, 5, 7.5)), np.inf]
 
@@ -37,7 +37,7 @@ class BulkHistogram(Collector):
 
     def collect(self) -> Iterator[HistogramMetricFamily]:
         family = HistogramMetricFamily(self._name, self._description, labels=POINT_LABELS)
-        for labels, counts in self._counts.items():
+        for labels, counts in list(self._counts.items()):
             buckets = list(zip(map(floatToGoString, BOUNDS_S), np.cumsum(counts).tolist(), strict=True))
             family.add_metric(labels, buckets, self._sums_s[labels])
         yield family
@@ -58,6 +58,7 @@ class Metrics:
         self._tpot = BulkHistogram("inferbench_tpot_seconds", "Time per output token after the first.", registry)
         self._itl = BulkHistogram("inferbench_itl_seconds", "Gaps between output chunks.", registry)
         self._e2e = BulkHistogram("inferbench_e2e_seconds", "End-to-end latency.", registry)
+        self._queue = BulkHistogram("inferbench_queue_seconds", "In an open loop, from due until sent.", registry)
         self._requests = counter("requests", "Measured requests that ended: Success, or the failure.", "outcome")
         self._input_tokens = counter("input_tokens", "Input tokens of the successes.")
         self._output_tokens = counter("output_tokens", "Output tokens of the successes.")
@@ -68,10 +69,13 @@ class Metrics:
             dcgm.POWER: (gauge("gpu_power_watts", "Power drawn by an engine's GPU.", GPU_LABELS), 1),
         }
 
-    def observe_report(self, point: Point, simulated: bool, report: Report) -> None:
-        labels = (self._benchmark, point.scenario, str(point.concurrency), str(simulated).lower())
-        self._in_flight.labels(*labels).set(report.in_flight)
-        measured = [reply for reply in report.replies if reply.stage == "measured"]
+    def observe_replies(
+        self, point: Point, simulated: bool, streamed: bool, replies: list[Reply], in_flight: int
+    ) -> None:
+        loads = (point.load if kind == point.load_kind else "" for kind in ("concurrency", "rate", "speed"))
+        labels = (self._benchmark, point.scenario, *loads, str(simulated).lower())
+        self._in_flight.labels(*labels).set(in_flight)
+        measured = [reply for reply in replies if reply.stage == "measured"]
         for outcome, count in collections.Counter(reply.error or "Success" for reply in measured).items():
             self._requests.labels(*labels, outcome).inc(count)
         if not (successes := [reply for reply in measured if not reply.error]):
@@ -79,10 +83,13 @@ class Metrics:
         ttft_ns = np.array([reply.ttft_ns for reply in successes])
         e2e_ns = np.array([reply.end_ns - reply.sent_ns for reply in successes])
         tokens = np.array([reply.output_tokens for reply in successes])
-        self._ttft.observe(labels, ttft_ns)
         self._e2e.observe(labels, e2e_ns)
-        self._tpot.observe(labels, (e2e_ns - ttft_ns)[tokens > 1] / (tokens[tokens > 1] - 1))
-        self._itl.observe(labels, gaps_ns(successes))
+        if streamed:
+            self._ttft.observe(labels, ttft_ns)
+            self._tpot.observe(labels, (e2e_ns - ttft_ns)[tokens > 1] / (tokens[tokens > 1] - 1))
+            self._itl.observe(labels, gaps_ns(successes))
+        if not point.concurrency:
+            self._queue.observe(labels, [reply.queue_ns for reply in successes])
         self._input_tokens.labels(*labels).inc(sum(reply.input_tokens or 0 for reply in successes))
         self._output_tokens.labels(*labels).inc(int(tokens.sum()))
 

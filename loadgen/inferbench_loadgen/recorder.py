@@ -1,17 +1,19 @@
-"""Folds a worker's reports into a measurement. Pure: every time comes with the reports."""
+"""Folds the workers' reports into a measurement. Pure: every time comes with the reports."""
 
+import operator
 from collections import Counter, defaultdict
-from datetime import UTC, datetime
+from datetime import UTC, datetime, timedelta
 
 import numpy as np
 from numpy.typing import NDArray
 
-from inferbench_core.measurement import ClientHealth, Gaps, Measurement, Point, Rows, Totals
+from inferbench_core.measurement import LATE_SEND_US, ClientHealth, Gaps, Measurement, Point, Rows, Totals
 from inferbench_core.statistics import round_to_three_digits
-from inferbench_core.successes import window_shares
+from inferbench_core.successes import peak_concurrency, time_inside_us, window_shares
 from inferbench_loadgen.wire import Ending, Reply, Report, Window
 
 SECOND_NS = 1_000_000_000
+EPOCH = datetime.fromtimestamp(0, UTC)
 
 
 def gaps_ns(replies: list[Reply]) -> NDArray[np.int64]:
@@ -27,24 +29,36 @@ def _arrivals_ns(replies: list[Reply]) -> tuple[NDArray[np.int64], NDArray[np.in
 
 
 class Recorder:
-    def __init__(self, point: Point) -> None:
+    def __init__(self, point: Point, streamed: bool = True) -> None:
         self.point = point
         self.window = Window()
         self.succeeded = 0
         self.errors: Counter[str] = Counter()
+        self.saw_failure = False  # in any stage
+        self._streamed = streamed
         self._error_messages: dict[str, str] = {}
         self._rows = Rows()
+        self._ending = Ending()
         self._last_end_ns = 0
         self._tokens_by_second: defaultdict[int, float] = defaultdict(float)
         self._gap_counts: Counter[int] = Counter()
         self._gap_total_ns = self._gap_max_ns = 0
-        self._chunks = self._late_chunks = self._turnaround_ns = self._resent = 0
+        self._chunks = self._late_chunks = self._send_lag_ns = self._late_sends = 0
+        self._resent = self._wrong = self._marked = 0
 
     def add(self, report: Report) -> None:
         """Successes must have their token counts by now."""
-        self.window = report.window
-        if (start_ns := self.window.start_ns) is None:
+        self.saw_failure |= any(reply.error for reply in report.replies)
+        if ending := report.ending:
+            self._ending = Ending(
+                self._ending.stopped_early or ending.stopped_early,
+                self._ending.kernel_stamps and ending.kernel_stamps,
+                max(self._ending.clock_step_ns, ending.clock_step_ns),
+            )
+        if (start_ns := report.window.start_ns) is None:
             return
+        ends_ns = [end_ns for end_ns in (self.window.end_ns, report.window.end_ns) if end_ns]
+        self.window = Window(start_ns, min(ends_ns, default=None))  # a worker that stops early ends it for all
         alive = [r for r in report.replies if r.stage == "measured" or (r.stage == "warm-up" and r.end_ns > start_ns)]
         for reply in alive:
             self._add_row(reply, start_ns)
@@ -58,35 +72,45 @@ class Recorder:
         start_ns = self.window.start_ns or 0
         return start_ns, max(self.window.end_ns or self._last_end_ns, start_ns + 1000)
 
-    def finish(self, ending: Ending) -> Measurement:
+    def finish(self) -> Measurement:
         start_ns, end_ns = self.bounds_ns()
-        window_us = _us(end_ns - start_ns)
-        rows = self._rows.take(sorted(range(len(self._rows)), key=self._rows.sent_us.__getitem__))
+        rows, self._rows = self._rows.in_order(), Rows()
+        # With no set end, the window opens when its first request was due or, in a closed loop, sent.
+        lead_us = 0 if self.window.end_ns else min(map(operator.sub, rows.sent_us, rows.queue_us), default=0)
+        if lead_us:
+            rows = rows.replace(sent_us=[sent_us - lead_us for sent_us in rows.sent_us])
+        window_us = max(_us(end_ns - start_ns) - lead_us, 1)
         return Measurement(
             point=self.point,
-            started_at=datetime.fromtimestamp(start_ns / 1e9, UTC),
+            started_at=EPOCH + timedelta(microseconds=start_ns // 1000 + lead_us),
+            lead_us=lead_us,
             window_us=window_us,
-            stopped_early=ending.stopped_early,
+            stopped_early=self._ending.stopped_early,
             rows=rows,
             totals=self._totals(rows, window_us),
             gaps=Gaps(counts_by_us=self._gap_counts, total_us=_us(self._gap_total_ns), max_us=_us(self._gap_max_ns)),
             client=ClientHealth(
-                clock="kernel" if ending.kernel_stamps else "user",
-                clock_step_us=_us(ending.clock_step_ns),
+                clock="kernel" if self._ending.kernel_stamps else "user",
+                clock_step_us=_us(self._ending.clock_step_ns),
                 chunks=self._chunks,
                 late_chunks=self._late_chunks,
-                turnaround_us=_us(self._turnaround_ns),
+                send_lag_us=_us(self._send_lag_ns),
+                late_sends=self._late_sends,
             ),
         )
 
     def _add_row(self, reply: Reply, start_ns: int) -> None:
-        rows, sent_us = self._rows, (reply.sent_ns - start_ns) // 1000
-        rows.sent_us.append(max(sent_us, 0) if reply.stage == "measured" else min(sent_us, -1))
-        rows.ttft_us.append(None if reply.error else _us(reply.ttft_ns))
+        rows, due_us = self._rows, (reply.sent_ns - reply.queue_ns - start_ns) // 1000
+        due_us = max(due_us, 0) if reply.stage == "measured" else min(due_us, -1)
+        sent_us = max((reply.sent_ns - start_ns) // 1000, due_us)
+        rows.sent_us.append(sent_us)
+        rows.queue_us.append(sent_us - due_us)
+        rows.ttft_us.append(_us(reply.ttft_ns) if self._streamed and not reply.error else None)
         rows.e2e_us.append(_us(reply.end_ns - reply.sent_ns))
         rows.input_tokens.append(reply.input_tokens)
         rows.output_tokens.append(reply.output_tokens)
         rows.ttft_doubt_us.append(_us(reply.ttft_doubt_ns))
+        rows.wrong.append(reply.wrong)
         rows.error.append(reply.error)
 
     def _count_arrivals(self, replies: list[Reply], start_ns: int) -> None:
@@ -102,7 +126,10 @@ class Recorder:
 
     def _count_outcome(self, reply: Reply) -> None:
         self._last_end_ns = max(self._last_end_ns, reply.end_ns)
-        self._turnaround_ns += reply.turnaround_ns
+        self._send_lag_ns += reply.send_lag_ns
+        self._late_sends += reply.send_lag_ns > 1000 * LATE_SEND_US
+        self._marked += reply.marked
+        self._wrong += reply.wrong
         self._resent += reply.resent
         if reply.error:
             self.errors[reply.error] += 1
@@ -120,12 +147,15 @@ class Recorder:
 
     def _totals(self, rows: Rows, window_us: int) -> Totals:
         shares = window_shares(rows, window_us)
-        measured = np.array(rows.sent_us) >= 0
+        measured = rows.measured()
         inputs, outputs = (np.nan_to_num(np.array(column, float)) for column in (rows.input_tokens, rows.output_tokens))
-        whole_seconds = [self._tokens_by_second.get(second, 0) for second in range(window_us // 1_000_000)]
+        inside_us = time_inside_us(rows, window_us)
+        stuck = ~measured & np.array([error is not None for error in rows.error], bool)
         return Totals(
             succeeded=self.succeeded,
+            wrong=self._wrong,
             resent=self._resent,
+            marked=self._marked,
             errors=self.errors,
             error_messages=self._error_messages,
             input_tokens=int(inputs[measured].sum()),
@@ -133,16 +163,14 @@ class Recorder:
             window_requests=shares.sum(),
             window_input_tokens=(shares * inputs).sum(),
             window_output_tokens=sum(self._tokens_by_second.values()),
-            busiest_second_tokens=max(whole_seconds, default=None),
-            peak_concurrency=_peak_concurrency(rows),
+            tokens_by_second=[
+                self._tokens_by_second[second] for second in range(max(self._tokens_by_second, default=-1) + 1)
+            ],
+            in_flight_us=int(inside_us.sum()),
+            stuck=int(stuck.sum()),
+            stuck_us=int(inside_us[stuck].sum()),
+            peak_concurrency=peak_concurrency(rows),
         )
-
-
-def _peak_concurrency(rows: Rows) -> int:
-    starts_us = np.array(rows.sent_us)
-    ends_us = np.sort(starts_us + np.array(rows.e2e_us))
-    in_flight = np.searchsorted(starts_us, starts_us, "right") - np.searchsorted(ends_us, starts_us, "right")
-    return int(in_flight.max(initial=0))
 
 
 def _us(nanoseconds: int) -> int:

@@ -1,54 +1,61 @@
-"""The bytes of each HTTP request of a point."""
+"""The bytes of HTTP requests."""
 
-from collections.abc import Iterator
-from itertools import islice
+from collections.abc import Mapping
 from urllib.parse import urlsplit
 
 import msgspec
 
-from inferbench_core.protocol import Assignment
-from inferbench_core.schema import Json, seconds
-from inferbench_core.spec import Scenario, Spec
-from inferbench_loadgen.prompts import Vocabulary, prompts
+from inferbench_core.scenario import Scenario
+from inferbench_core.schema import Json
+from inferbench_loadgen.wire import Turn
+from inferbench_loadgen.workloads.script import Ask
 
 ROUTES = {"chat": "/v1/chat/completions", "completions": "/v1/completions"}
+
+_encode = msgspec.json.encode
 
 
 def server_root(url: str) -> str:
     return url.rstrip("/").removesuffix("/v1")
 
 
-def point_requests(
-    spec: Spec, assignment: Assignment, vocabulary: Vocabulary, url: str
-) -> tuple[Iterator[bytes], Iterator[bytes]]:
-    """The warm-up's and the window's. They are apart, so a faster engine still gets the same measured prompts."""
-    point = assignment.point
-    scenario = spec.scenario(point.scenario)
+def head(url: str, scenario: Scenario, more_headers: Mapping[str, str]) -> bytes:
+    """Up to the value of Content-Length."""
     target = urlsplit(server_root(url) + ROUTES[scenario.api])
-    head = (
-        f"POST {target.path} HTTP/1.1\r\nHost: {target.netloc}\r\nUser-Agent: inferbench\r\n"
-        "Accept: text/event-stream\r\nContent-Type: application/json\r\nContent-Length: "
-    ).encode()
-    # An endpoint outlives an attempt, and may still have the prompts of an interrupted point in its cache.
-    attempt = assignment.attempt if spec.endpoint else 1
-
-    def requests(stage: str) -> Iterator[bytes]:
-        seed = f"{spec.seed}/{point.scenario}/{point.concurrency}/{point.repeat}/{attempt}/{stage}"
-        for prompt in prompts(vocabulary, scenario.workload.synthetic.input_tokens, seed):
-            body = msgspec.json.encode(request_body(spec.model.name, scenario, prompt))
-            yield b"%b%d\r\n\r\n%b" % (head, len(body), body)
-
-    warmup = requests("warm-up") if seconds(scenario.load.warmup or "0s") else iter(())
-    return warmup, islice(requests("measured"), scenario.load.requests)
-
-
-def request_body(model: str, scenario: Scenario, prompt: str) -> Json:
-    return {
-        "model": model,
-        **({"messages": [{"role": "user", "content": prompt}]} if scenario.api == "chat" else {"prompt": prompt}),
-        "max_tokens": scenario.workload.synthetic.output_tokens,
-        "temperature": scenario.request.temperature,
-        "stream": True,
-        "stream_options": {"include_usage": True},
-        **({"ignore_eos": True} if scenario.request.ignore_eos else {}),
+    usual = {
+        "Host": target.netloc,
+        "User-Agent": "inferbench",
+        "Accept": "text/event-stream" if scenario.request.stream else "application/json",
+        "Content-Type": "application/json",
     }
+    replaced = {name.lower() for name in more_headers}
+    headers = {name: value for name, value in usual.items() if name.lower() not in replaced} | dict(more_headers)
+    lines = "".join(f"{name}: {value}\r\n" for name, value in headers.items())
+    return f"POST {target.path} HTTP/1.1\r\n{lines}Content-Length: ".encode()
+
+
+def settings(model: str, scenario: Scenario) -> Json:
+    """The fields that all of a scenario's requests share, less its `extraBody`."""
+    request = scenario.request
+    fields: Json = {"model": model, "temperature": request.temperature, "stream": request.stream}
+    if request.stream:
+        fields["stream_options"] = {"include_usage": True}
+    if request.ignore_eos:
+        fields["ignore_eos"] = True
+    if request.json_schema:
+        schema = {"name": "answer", "schema": msgspec.json.decode(request.json_schema)}
+        fields["response_format"] = {"type": "json_schema", "json_schema": schema}
+    return fields
+
+
+def turns(asks: list[Ask], scenario: Scenario, shared: Json) -> list[Turn]:
+    """Bodies are left open after the messages, so that a worker can add a reply by joining bytes."""
+    built: list[Turn] = []
+    for ask in asks:
+        fields = {"max_tokens": ask.max_tokens} | (ask.settings or {}) | shared | (scenario.request.extra_body or {})
+        rest = b"," + _encode(fields)[1:]
+        if scenario.api == "chat":
+            built.append(Turn((b"," if built else b'{"messages":[') + _encode(ask.messages)[1:-1], b"]" + rest))
+        else:
+            built.append(Turn(b'{"prompt":' + _encode(ask.text), rest))
+    return built

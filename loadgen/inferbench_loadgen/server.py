@@ -7,6 +7,7 @@ from dataclasses import dataclass
 
 import httpx
 
+from inferbench_loadgen.access import Access
 from inferbench_loadgen.errors import LoadgenError, describe
 from inferbench_loadgen.requests import server_root
 
@@ -22,23 +23,24 @@ class Server:
     port: int
     tls_name: str | None
     simulated: bool
+    access: Access
 
 
-def contact(url: str) -> Server:
-    # No proxy, and the system's certificates: the way that the timing loop connects.
-    client = httpx.Client(
-        base_url=server_root(url), timeout=PATIENCE_S, trust_env=False, verify=ssl.create_default_context()
-    )
-    host, secure = client.base_url.host, client.base_url.scheme == "https"
-    port = client.base_url.port or (443 if secure else 80)
+def contact(url: str, access: Access) -> Server:
+    # No proxy, and the same certificates: the way that the timing loop connects.
+    trusted = ssl.create_default_context(cafile=access.ca_file)
+    client = httpx.Client(headers=access.headers, timeout=PATIENCE_S, trust_env=False, verify=trusted)
     try:
+        client.base_url = httpx.URL(server_root(url))
+        host, secure = client.base_url.host, client.base_url.scheme == "https"
+        port = client.base_url.port or (443 if secure else 80)
         with socket.create_connection((host, port), PATIENCE_S) as probe:
             address = probe.getpeername()[0]
         models = client.get("/v1/models", headers={"Connection": "close"}).text
-    except (OSError, OverflowError, UnicodeError, httpx.HTTPError) as error:
+    except (OSError, OverflowError, UnicodeError, httpx.HTTPError, httpx.InvalidURL) as error:
         client.close()
         raise _unreachable(url, describe(error)) from error
-    return Server(url, client, address, port, host if secure else None, SIMULATOR_OWNER in models)
+    return Server(url, client, address, port, host if secure else None, SIMULATOR_OWNER in models, access)
 
 
 async def confirm_alive(server: Server, health_path: str | None) -> None:

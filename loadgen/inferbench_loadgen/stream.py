@@ -1,4 +1,4 @@
-"""Decodes and times one streamed reply. It takes bytes and timestamps, and has no socket or clock."""
+"""Decodes and times one reply. It takes bytes and timestamps, and has no socket or clock."""
 
 from array import array
 
@@ -7,14 +7,16 @@ import httptools
 from inferbench_loadgen.events import (
     UNDECODABLE,
     Usage,
+    answer_text,
     decode_event,
     decode_plain_event,
     error_message,
-    generated_text,
+    other_output,
 )
 from inferbench_loadgen.wire import Reply, Stage
 
 MAX_LINE_BYTES = 1 << 20
+MAX_BODY_BYTES = 16 << 20
 MAX_MESSAGE_CHARS = 300
 LATE_READ_NS = 2_000_000
 
@@ -34,8 +36,9 @@ class Stream:
         self._parser = httptools.HttpResponseParser(self)
         self._status = 0
         self._partial_line = b""
-        self._other_text = b""
+        self._stray_text = b""
         self._texts: list[str] = []
+        self._other_output: list[str] = []
         self._finish_ns = 0
         self._finish_had_empty_text = False
         self._usage = Usage()
@@ -84,11 +87,11 @@ class Stream:
         self.last_read_ns = now_ns
         self.complete, self.reusable = True, False
 
-    def reply(self) -> Reply:
+    def reply(self, keep_answer: bool = False) -> Reply:
         del self._parser  # it refers back to this object, and the worker runs no garbage collector
         tokens = self._usage.completion_tokens
         # Empty text beside the finish reason is a special token in vLLM and nothing in llama.cpp. Usage tells which.
-        if self._finish_had_empty_text and (tokens or 0) > len(self.chunk_ns):
+        if self._finish_had_empty_text and tokens == len(self.chunk_ns) + 1:
             self.chunk_ns.append(self._finish_ns)
         if failure := self._outcome():
             return Reply(self.stage, self.sent_ns, self.last_read_ns, error=failure[0], message=_one_line(failure[1]))
@@ -99,7 +102,8 @@ class Stream:
             self.chunk_ns.tobytes(),
             self._usage.prompt_tokens,
             tokens,
-            "".join(self._texts) if tokens is None else "",
+            "".join(self._texts) if keep_answer or tokens is None else "",
+            "".join(self._other_output) if tokens is None else "",
             ttft_doubt_ns=self._ttft_doubt_ns,
             late_chunks=self._late_chunks,
         )
@@ -121,8 +125,8 @@ class Stream:
                 self._decode_event(line[5:])
             elif line.startswith(b"error:"):
                 self._fail("StreamError", line[6:].decode(errors="replace"))
-            elif not line.startswith(b":") and len(self._other_text) < MAX_MESSAGE_CHARS:
-                self._other_text += line
+            elif not line.startswith(b":") and len(self._stray_text) < MAX_MESSAGE_CHARS:
+                self._stray_text += line
 
     def on_chunk_complete(self) -> None:
         self._between_chunks = not self._partial_line
@@ -132,13 +136,13 @@ class Stream:
             self.complete, self.reusable = True, self.reusable and self._parser.should_keep_alive()
 
     def _outcome(self) -> tuple[str, str] | None:
-        other_text = (self._other_text + self._partial_line).decode(errors="replace")
+        stray_text = (self._stray_text + self._partial_line).decode(errors="replace")
         if self._status not in (0, 200):
-            return f"Http{self._status}", other_text.strip() or "the reply has no body"
+            return f"Http{self._status}", stray_text.strip() or "the reply has no body"
         if self._failure:
             return self._failure
         if not self.chunk_ns or self._usage.completion_tokens == 0:
-            return "NoOutput", f"the reply holds no generated token {other_text}"
+            return "NoOutput", f"the reply holds no generated token {stray_text}"
         if not self._finish_ns:
             return "Truncated", "the stream ended without a finish reason"
         return None
@@ -168,18 +172,52 @@ class Stream:
         if not event.choices:
             return
         choice = event.choices[0]
-        text = generated_text(choice, is_first=not self.chunk_ns)
-        if text or (text == "" and not choice.finish_reason and not self._finish_ns):
+        text, other = answer_text(choice, is_first=not self.chunk_ns), other_output(choice)
+        if other is not None:
+            self._other_output.append(other)
+        if text or other is not None or (text == "" and not choice.finish_reason and not self._finish_ns):
             self.chunk_ns.append(self.last_read_ns)
-            self._texts.append(text)
+            self._texts.append(text or "")
         if choice.finish_reason and not self._finish_ns:
             self._finish_ns = self.last_read_ns
-            self._finish_had_empty_text = text == ""
+            self._finish_had_empty_text = text == "" and other is None
             if choice.finish_reason in ("abort", "error"):
                 self._fail("StreamError", f"the finish reason is {choice.finish_reason}")
 
     def _fail(self, kind: str, message: str) -> None:
         self._failure = self._failure or (kind, message)
+
+
+class WholeReply(Stream):
+    """An unstreamed reply: its body is one event, which arrives with its last byte."""
+
+    def __init__(self, stage: Stage, sent_ns: int) -> None:
+        super().__init__(stage, sent_ns)
+        self._body = bytearray()
+
+    def abort(self, kind: str, message: str, now_ns: int) -> None:
+        if self._body and kind == "Disconnected" and not self._parser.should_keep_alive():
+            self._decode_body()  # with no length given, the close ends the body
+        super().abort(kind, message, now_ns)
+
+    def on_body(self, body: bytes) -> None:
+        self._body += body
+        self._stray_text = bytes(self._body[:MAX_MESSAGE_CHARS])
+        if len(self._body) > MAX_BODY_BYTES:
+            self.abort("Malformed", f"the body passed the limit of {MAX_BODY_BYTES:,} bytes", self.last_read_ns)
+
+    def on_chunk_complete(self) -> None:
+        pass
+
+    def on_message_complete(self) -> None:
+        self._decode_body()
+        super().on_message_complete()
+
+    def _decode_body(self) -> None:
+        if self._status == 200:
+            self._decode_event(bytes(self._body))
+            if not self.chunk_ns and self._finish_ns and self._usage.completion_tokens:  # all of it was hidden
+                self.chunk_ns.append(self._finish_ns)
 
 
 def _one_line(text: str) -> str:

@@ -1,78 +1,147 @@
-"""Starts a worker process, keeps it supplied with requests, and passes on its reports."""
+"""Starts a point's worker processes, keeps them supplied with requests, and passes on their reports."""
 
 import asyncio
 import contextlib
 import socket
 import sys
-from collections.abc import AsyncGenerator, Iterator
-from itertools import islice
+from collections.abc import AsyncIterator, Awaitable, Callable, Iterator
+from concurrent.futures import Executor
+from typing import NamedTuple
 
 import msgspec
 
 from inferbench_loadgen.errors import LoadgenError
-from inferbench_loadgen.wire import Drive, Report, frame, take_frames
+from inferbench_loadgen.wire import Conversation, Drive, Order, Report, frame, take_frames
 
-SUPPLY_BATCH = 8
+SUPPLY_BATCH_BYTES = 1 << 16
 
 
-async def reports(drive: Drive, warmup: Iterator[bytes], measured: Iterator[bytes]) -> AsyncGenerator[Report]:
-    """The last report has the ending."""
-    ours, theirs = zip(*(socket.socketpair() for _ in range(3)), strict=True)
+class Lane(NamedTuple):
+    """What one worker is to send."""
+
+    drive: Drive
+    warmup: Iterator[Conversation]
+    measured: Iterator[Conversation]
+
+
+class Worker(NamedTuple):
+    process: asyncio.subprocess.Process
+    channel: socket.socket
+
+
+async def supervise(
+    lanes: list[Lane],
+    start_ns: Callable[[], Awaitable[int]],
+    on_report: Callable[[Report], None],
+    background: Executor,
+) -> None:
+    """`start_ns` is asked once all workers are armed. Requests are built and reports taken in the `background`."""
+    loop, armed = asyncio.get_running_loop(), asyncio.Barrier(len(lanes) + 1)
+    in_flight, stopping = [0] * len(lanes), asyncio.Event()
+
+    async def command(workers: list[Worker]) -> None:
+        await armed.wait()
+        await _tell(workers, Order(await start_ns()))
+        await stopping.wait()
+        await _tell(workers, Order())
+
+    async def listen(number: int, worker: Worker) -> None:
+        async for report in _reports(worker):
+            if report.armed:
+                await armed.wait()
+            if report.stopping:
+                stopping.set()
+            in_flight[number] = report.in_flight
+            report.in_flight = sum(in_flight)
+            await loop.run_in_executor(background, on_report, report)
+
     async with contextlib.AsyncExitStack() as stack:
-        for end in ours:
-            stack.enter_context(end).setblocking(False)
-        worker = await _start(drive, theirs)
-        stack.push_async_callback(_stop, worker)
-        for end, requests in zip(ours[1:], (warmup, measured), strict=True):
-            stack.push_async_callback(_cancel, asyncio.create_task(_supply(end, requests)))
+        chores: list[asyncio.Task[None]] = []
+        workers = [await _start(stack, lane, chores, background) for lane in lanes]
+        chores.append(asyncio.create_task(command(workers)))
+        listeners = [asyncio.create_task(listen(number, worker)) for number, worker in enumerate(workers)]
+        stack.push_async_callback(_cancel, [*chores, *listeners])
+        pending = {*chores, *listeners}
+        while pending.intersection(listeners):
+            done, pending = await asyncio.wait(pending, return_when=asyncio.FIRST_COMPLETED)
+            for task in done:
+                task.result()
 
-        buffer = bytearray()
-        while data := await asyncio.get_running_loop().sock_recv(ours[0], 1 << 20):
+
+async def _start(
+    stack: contextlib.AsyncExitStack, lane: Lane, chores: list[asyncio.Task[None]], background: Executor
+) -> Worker:
+    ours, theirs = zip(*(socket.socketpair() for _ in range(3)), strict=True)
+    for end in ours:
+        stack.enter_context(end).setblocking(False)
+    descriptors = [end.fileno() for end in theirs]
+    try:
+        process = await asyncio.create_subprocess_exec(
+            *(sys.executable, "-P", "-m", "inferbench_loadgen.worker", *map(str, descriptors)),
+            pass_fds=descriptors,
+            stdin=asyncio.subprocess.DEVNULL,
+            stderr=asyncio.subprocess.PIPE,
+        )
+    finally:
+        for end in theirs:
+            end.close()
+    stack.push_async_callback(_stop, process)
+    worker = Worker(process, ours[0])
+    await _tell([worker], lane.drive)  # not as an argument, where anyone could read its API key
+    for end, conversations in zip(ours[1:], (lane.warmup, lane.measured), strict=True):
+        chores.append(asyncio.create_task(_supply(end, conversations, background)))
+    return worker
+
+
+async def _reports(worker: Worker) -> AsyncIterator[Report]:
+    """The last report has the ending."""
+    buffer = bytearray()
+    with contextlib.suppress(ConnectionResetError):
+        while data := await asyncio.get_running_loop().sock_recv(worker.channel, 1 << 20):
             buffer += data
             for payload in take_frames(buffer):
                 report = msgspec.msgpack.decode(payload, type=Report)
                 yield report
                 if report.ending:
                     return
-        _, errors = await worker.communicate()
-        cause = errors.decode(errors="replace").strip().rpartition("\n")[2] or f"exit status {worker.returncode}"
-        raise LoadgenError(
-            "LoadgenFailed",
-            f"The process that sends the load ended early: {cause}.",
-            "If it was killed, give the load generator more memory.",
-        )
+    _, errors = await worker.process.communicate()
+    cause = errors.decode(errors="replace").strip().rpartition("\n")[2] or f"exit status {worker.process.returncode}"
+    raise LoadgenError(
+        "LoadgenFailed",
+        f"A process that sends the load ended early: {cause}.",
+        "If it was killed, give the load generator more memory.",
+    )
 
 
-async def _start(drive: Drive, ends: tuple[socket.socket, ...]) -> asyncio.subprocess.Process:
-    descriptors = [end.fileno() for end in ends]
-    try:
-        return await asyncio.create_subprocess_exec(
-            *(sys.executable, "-P", "-m", "inferbench_loadgen.worker"),
-            *(msgspec.json.encode(drive).decode(), *map(str, descriptors)),
-            pass_fds=descriptors,
-            stdin=asyncio.subprocess.DEVNULL,
-            stderr=asyncio.subprocess.PIPE,
-        )
-    finally:
-        for end in ends:
-            end.close()
+async def _tell(workers: list[Worker], message: Drive | Order) -> None:
+    for worker in workers:
+        with contextlib.suppress(ConnectionError):  # it has ended, which its reports show
+            await asyncio.get_running_loop().sock_sendall(worker.channel, frame(message))
 
 
-async def _stop(worker: asyncio.subprocess.Process) -> None:
-    with contextlib.suppress(ProcessLookupError):
-        worker.kill()
-    await worker.communicate()
-
-
-async def _cancel(task: asyncio.Task[None]) -> None:
-    task.cancel()
-    await asyncio.wait([task])
-
-
-async def _supply(end: socket.socket, requests: Iterator[bytes]) -> None:
-    """Builds each request as the socket makes room for it."""
-    with contextlib.suppress(OSError):  # the worker has ended, which its reports show
-        while batch := b"".join(map(frame, islice(requests, SUPPLY_BATCH))):
-            await asyncio.get_running_loop().sock_sendall(end, batch)
-            await asyncio.sleep(0)
+async def _supply(end: socket.socket, conversations: Iterator[Conversation], background: Executor) -> None:
+    """Builds requests as the socket makes room for them."""
+    loop = asyncio.get_running_loop()
+    with contextlib.suppress(ConnectionError):
+        while batch := await loop.run_in_executor(background, _batch, conversations):
+            await loop.sock_sendall(end, batch)
         end.shutdown(socket.SHUT_WR)
+
+
+def _batch(conversations: Iterator[Conversation]) -> bytearray:
+    batch = bytearray()
+    while len(batch) < SUPPLY_BATCH_BYTES and (conversation := next(conversations, None)):
+        batch += frame(conversation)
+    return batch
+
+
+async def _stop(process: asyncio.subprocess.Process) -> None:
+    with contextlib.suppress(ProcessLookupError):
+        process.kill()
+    await process.communicate()
+
+
+async def _cancel(tasks: list[asyncio.Task[None]]) -> None:
+    for task in tasks:
+        task.cancel()
+    await asyncio.gather(*tasks, return_exceptions=True)

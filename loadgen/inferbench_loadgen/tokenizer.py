@@ -11,7 +11,8 @@ import tokenizers
 from inferbench_core import locations
 from inferbench_core.spec import Spec
 from inferbench_loadgen.errors import LoadgenError, describe
-from inferbench_loadgen.prompts import CountTokens
+from inferbench_loadgen.server import Server
+from inferbench_loadgen.workloads.prose import CountTokens
 
 log = logging.getLogger(__name__)
 
@@ -32,7 +33,7 @@ def own_tokenizer(spec: Spec) -> Tokenizer | None:
             return _load(named)
         except Exception as error:  # tokenizers raises the base class
             raise LoadgenError("TokenizerUnavailable", f"Cannot load {named}: {describe(error)}", HINT) from error
-    if (spec.engine and spec.engine.type == "simulator") or locations.claim(spec.weights):
+    if (spec.engine and spec.engine.type == "simulator") or locations.on_volume(spec.weights):
         return None
     if locations.is_path(spec.weights) and not Path(spec.weights, FILE_NAME).is_file():
         return None
@@ -43,14 +44,14 @@ def own_tokenizer(spec: Spec) -> Tokenizer | None:
         return None
 
 
-def engine_tokenizer(client: httpx.Client, model: str) -> Tokenizer:
+def engine_tokenizer(server: Server, model: str) -> Tokenizer:
     def count(text: str) -> int:
         vllm = {"model": model, "prompt": text, "add_special_tokens": False}
         llama_cpp = {"content": text, "add_special": False}
         try:
-            response = client.post("/tokenize", json=vllm | llama_cpp)
+            response = server.client.post("/tokenize", json=vllm | llama_cpp)
             if response.is_error:
-                raise ValueError(f"status {response.status_code}, {response.text}")
+                raise ValueError(f"status {response.status_code}, {server.access.without_key(response.text)}")
             return len(response.json()["tokens"])
         except (httpx.HTTPError, ValueError, KeyError, TypeError) as error:
             message = f"No tokenizer was found for {model}, and the server's /tokenize failed: {describe(error)}"

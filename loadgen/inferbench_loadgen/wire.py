@@ -1,4 +1,4 @@
-"""The messages between the load generator and its worker process, which does the timing."""
+"""The messages between the load generator and its worker processes, which do the timing."""
 
 import struct
 from typing import Literal
@@ -12,18 +12,43 @@ _LENGTH = struct.Struct("!I")
 _STAMP = struct.Struct("q")
 
 
-class Drive(msgspec.Struct, frozen=True):
-    """The load of one point."""
+class Drive(msgspec.Struct, frozen=True, kw_only=True):
+    """One worker's share of a point's load."""
 
     address: str
     port: int
-    tls_name: str | None
-    concurrency: int
-    requests: int | None
-    duration_ns: int | None
-    warmup_ns: int
+    tls_name: str | None = None
+    ca_file: str | None = None
+    head: bytes = b""  # of each request, up to the value of its Content-Length
+    streamed: bool = True
+    keeps_answers: bool = False
+    first_due_ns: list[int] | None = None  # of each client of a closed loop, from the start; None in an open loop
+    max_in_flight: int | None = None
+    rate: float = 0  # roughly, to size the pool of connections of an open loop
+    think_ns: int = 0
+    duration_ns: int | None = None  # None: until the requests run out
+    warmup_ns: int = 0
     timeout_ns: int
     max_error_rate: float
+
+
+class Turn(msgspec.Struct, array_like=True, gc=False):
+    """A request's body is the conversation so far, then `opening`, then `closing`."""
+
+    opening: bytes
+    closing: bytes
+
+
+class Conversation(msgspec.Struct, array_like=True, gc=False):
+    index: int  # its place among the point's conversations; negative among the warm-up's
+    due_ns: int  # in an open loop, from the start of the warm-up or of the window
+    turns: list[Turn]
+
+
+class Order(msgspec.Struct):
+    """To start at this time or, without one, to stop."""
+
+    start_ns: int | None = None
 
 
 class Reply(msgspec.Struct, array_like=True, gc=False):
@@ -32,16 +57,22 @@ class Reply(msgspec.Struct, array_like=True, gc=False):
     stage: Stage
     sent_ns: int
     end_ns: int
-    chunk_ns: bytes = b""  # the arrival of each output chunk, as int64
+    chunk_ns: bytes = b""  # the arrival of each output chunk, as int64; an unstreamed reply is one chunk
     input_tokens: int | None = None
     output_tokens: int | None = None
-    text: str = ""  # only if the server reported no usage
+    answer: str = ""  # only if it is to be checked, carried into the next turn, or counted
+    other_output: str = ""  # reasoning and tool calls, only if the server reported no usage
     error: str | None = None
     message: str = ""
     ttft_doubt_ns: int = 0
     late_chunks: int = 0
-    turnaround_ns: int = 0
+    queue_ns: int = 0  # in an open loop, from due until sent
+    send_lag_ns: int = 0  # how long the request waited for the worker itself
     resent: bool = False
+    conversation: int = 0
+    turn: int = 0
+    wrong: bool = False
+    marked: bool = False
 
     @property
     def chunks(self) -> int:
@@ -69,10 +100,13 @@ class Report(msgspec.Struct):
     replies: list[Reply]
     window: Window
     in_flight: int = 0
+    stopping: bool = False
+    armed: bool = False  # it waits for the order to start
     ending: Ending | None = None
 
 
-def frame(payload: bytes) -> bytes:
+def frame(message: object) -> bytes:
+    payload = msgspec.msgpack.encode(message)
     return _LENGTH.pack(len(payload)) + payload
 
 

@@ -1,47 +1,76 @@
-"""The process that sends one point's load. Requests come in ready-made and raw replies go out, so it only times.
+"""A process that sends its share of a point's load. Requests come in ready-made and raw replies go out: it only times.
 
 It is a process of its own because a thread that scrapes or counts would hold the interpreter's lock against it.
 """
 
+import contextlib
 import gc
 import resource
 import socket
 import sys
 import time
 from collections import deque
+from typing import Generic, TypeVar
 
 import msgspec
+from msgspec.structs import replace
 
 from inferbench_loadgen.clients import Clients
-from inferbench_loadgen.wire import Drive, Ending, Report, frame, take_frames
+from inferbench_loadgen.pacing import NEVER_NS, ClosedLoop, OpenLoop, Pacer
+from inferbench_loadgen.wire import Conversation, Drive, Ending, Order, Report, Window, frame, take_frames
 
+TOP_UP_EVERY_NS = 5_000_000
 REPORT_EVERY_NS = 50_000_000
 CLOCK_STEP_NS = 1_000_000
 SPARE_FILES = 64
+WANTED_FILES = 1 << 16
+MIN_STOCK = 256
+STOCK_BYTES = 32 << 20
+
+Message = TypeVar("Message")
 
 
-class Stock:
-    """Requests built by the parent, read ahead so that every client could take one at once."""
+class Inbox(Generic[Message]):
+    """Messages from the parent, read ahead: `wanted` of them if they are small, and `needed` in any case."""
 
-    def __init__(self, source: socket.socket, wanted: int) -> None:
-        self._source, self._wanted = source, wanted
+    def __init__(self, source: socket.socket, kind: type[Message], needed: int = 1, wanted: int = 1) -> None:
+        self._source, self._needed, self._wanted = source, needed, wanted
+        self._decode = msgspec.msgpack.Decoder(kind).decode
         self._buffer = bytearray()
-        self._requests: deque[bytes] = deque()
+        self._frames: deque[bytes] = deque()
+        self._bytes = 0
+        self._next: Message | None = None
+        self._ended = False
         self.top_up()
         source.setblocking(False)
 
-    def take(self) -> bytes | None:
-        if not self._requests:
-            self.top_up()
-        return self._requests.popleft() if self._requests else None
+    @property
+    def exhausted(self) -> bool:
+        return self.peek() is None and self._ended
+
+    def peek(self) -> Message | None:
+        if self._next is None:
+            if not self._frames:
+                self.top_up()
+            if self._frames:
+                self._bytes -= len(self._frames[0])
+                self._next = self._decode(self._frames.popleft())
+        return self._next
+
+    def pop(self) -> Message:
+        message, self._next = self.peek(), None
+        assert message is not None
+        return message
 
     def top_up(self) -> None:
-        try:
-            while len(self._requests) < self._wanted and (data := self._source.recv(1 << 18)):
+        with contextlib.suppress(BlockingIOError):
+            while not self._ended and len(self._frames) < (self._wanted if self._bytes < STOCK_BYTES else self._needed):
+                data = self._source.recv(1 << 16)
+                self._ended = not data
                 self._buffer += data
-                self._requests.extend(take_frames(self._buffer))
-        except BlockingIOError:
-            return
+                for payload in take_frames(self._buffer):
+                    self._frames.append(payload)
+                    self._bytes += len(payload)
 
 
 def wall_clock_offset_ns() -> int:
@@ -51,54 +80,79 @@ def wall_clock_offset_ns() -> int:
     return wall_ns - before_ns
 
 
-def run(drive: Drive, warmup: Stock, measured: Stock, parent: socket.socket) -> None:
-    clients = Clients(drive, lambda stage: (warmup if stage == "warm-up" else measured).take())
-    pacer, offset_ns, clock_step_ns = clients.pacer, wall_clock_offset_ns(), 0
-    outbox = bytearray()
+class Worker:
+    def __init__(self, parent: socket.socket, warmup: socket.socket, measured: socket.socket) -> None:
+        self._parent, self._outbox = parent, bytearray()
+        self._drive = Inbox(parent, Drive).pop()
+        clients = len(self._drive.first_due_ns or [0])
+        allow_open_files(clients + SPARE_FILES)
+        wanted = max(2 * clients, round(self._drive.rate), MIN_STOCK)
+        self._stocks = [Inbox(source, Conversation, clients, wanted) for source in (warmup, measured)]
+        self._orders = Inbox(parent, Order)
+        self._clients = Clients(self._drive, self._pacer(self._drive, NEVER_NS))
+        self._offset_ns, self._clock_step_ns = wall_clock_offset_ns(), 0
 
-    def report(ending: Ending | None) -> None:
-        in_flight = sum(pacer.in_flight.values())
-        outbox.extend(frame(msgspec.msgpack.encode(Report(clients.replies, pacer.window, in_flight, ending))))
-        clients.replies = []
+    def run(self) -> None:
+        clients, drive = self._clients, self._drive
+        clients.pre_open()
+        if drive.duration_ns is None and drive.warmup_ns:  # this warm-up ends before the first counted request leaves
+            self._follow(self._pacer(replace(drive, duration_ns=0), time.time_ns()), Window())
+            drive = replace(drive, warmup_ns=0, first_due_ns=drive.first_due_ns and [0] * len(drive.first_due_ns))
+            clients.pacer = self._pacer(drive, NEVER_NS)
+            clients.pre_open()
+        self._report(Report([], Window(), armed=True))
+        while not self._orders.peek():
+            if self._orders.exhausted:
+                return
+            self._flush()
+            clients.step()  # a server may close idle connections meanwhile
+        pacer = self._pacer(drive, self._orders.pop().start_ns or 0)
+        self._follow(pacer)
+        ending = Ending(pacer.stopped_early, clients.stamp_balance >= 0, self._clock_step_ns)
+        self._report(Report([], pacer.window, ending=ending))
+        self._parent.setblocking(True)
+        self._parent.sendall(self._outbox)
 
-    parent.setblocking(False)
-    over = False
-    while not over:
-        report_at_ns = time.monotonic_ns() + REPORT_EVERY_NS
-        while time.monotonic_ns() < report_at_ns:
-            clients.step()
-        now_ns = time.time_ns()
-        if (step_ns := abs(wall_clock_offset_ns() - offset_ns)) > CLOCK_STEP_NS:
-            clock_step_ns = max(clock_step_ns, step_ns)
-            pacer.stop(now_ns)
-        clients.expire(now_ns)
-        warmup.top_up()
-        measured.top_up()
-        over = pacer.is_over(now_ns)
-        report(Ending(pacer.stopped_early, clients.stamp_balance >= 0, clock_step_ns) if over else None)
-        try:
-            del outbox[: parent.send(outbox)]  # this also ends the worker if its parent is gone
-        except BlockingIOError:
-            continue
-    parent.setblocking(True)
-    parent.sendall(outbox)
+    def _pacer(self, drive: Drive, start_ns: int) -> Pacer:
+        return (ClosedLoop if drive.first_due_ns else OpenLoop)(drive, start_ns, *self._stocks)
+
+    def _follow(self, pacer: Pacer, window: Window | None = None) -> None:
+        clients, over = self._clients, False
+        clients.pacer = pacer
+        while not over:
+            for _ in range(REPORT_EVERY_NS // TOP_UP_EVERY_NS):
+                until_ns = time.monotonic_ns() + TOP_UP_EVERY_NS
+                while time.monotonic_ns() < until_ns:
+                    clients.step()
+                for stock in self._stocks:
+                    stock.top_up()
+            now_ns = time.time_ns()
+            if (step_ns := abs(wall_clock_offset_ns() - self._offset_ns)) > CLOCK_STEP_NS:
+                self._clock_step_ns = max(self._clock_step_ns, step_ns)
+            if self._clock_step_ns or self._orders.peek():  # a further order can only be to stop
+                pacer.stop(now_ns)
+            clients.tend(now_ns)
+            over = pacer.is_over(now_ns)
+            replies, clients.replies = clients.replies, []
+            self._report(Report(replies, window or pacer.window, sum(pacer.in_flight.values()), pacer.stopped_early))
+
+    def _report(self, report: Report) -> None:
+        self._outbox += frame(report)
+        self._flush()
+
+    def _flush(self) -> None:
+        with contextlib.suppress(BlockingIOError):
+            del self._outbox[: self._parent.send(self._outbox)]  # this also ends the worker if its parent is gone
 
 
-def allow_open_files(count: int) -> None:
+def allow_open_files(needed: int) -> None:
     soft, hard = resource.getrlimit(resource.RLIMIT_NOFILE)
-    if count > hard != resource.RLIM_INFINITY:
-        sys.exit(f"this concurrency needs {count} open files, and the limit (ulimit -Hn) is {hard}")
-    resource.setrlimit(resource.RLIMIT_NOFILE, (max(soft, count), hard))
-
-
-def main(drive_json: str, *descriptors: str) -> None:
-    drive = msgspec.json.decode(drive_json, type=Drive)
-    parent, warmup, measured = (socket.socket(fileno=int(descriptor)) for descriptor in descriptors)
-    allow_open_files(drive.concurrency + SPARE_FILES)
-    gc.disable()  # a collection would stall every stream, and the loop leaves no cycles behind
-    wanted = max(2 * drive.concurrency, 256)
-    run(drive, Stock(warmup, wanted), Stock(measured, wanted), parent)
+    most = WANTED_FILES if hard == resource.RLIM_INFINITY else min(hard, WANTED_FILES)
+    if needed > most:
+        sys.exit(f"this concurrency needs {needed} open files, and the limit (ulimit -Hn) is {hard}")
+    resource.setrlimit(resource.RLIMIT_NOFILE, (max(soft, most), hard))
 
 
 if __name__ == "__main__":
-    main(*sys.argv[1:])
+    gc.disable()  # a collection would stall every stream, and the loop leaves no cycles behind
+    Worker(*(socket.socket(fileno=int(descriptor)) for descriptor in sys.argv[1:])).run()

@@ -4,18 +4,23 @@ from inferbench_core import verdict
 from inferbench_core.planning import next_point, resolve, spec_hash, with_live_fields
 from inferbench_core.schema import Json, seconds
 from inferbench_core.spec import Spec
-from inferbench_core.status import Disruption, Environment, Failure, Run, Status
+from inferbench_core.status import Disruption, Environment, Failure, Phase, Run, Status
 from inferbench_core.verdict import Activity
 from inferbench_operator import pods, trouble
 from inferbench_operator.identity import Family, Role, run_id
 from inferbench_operator.snapshot import Action, Decision, Delete, Snapshot
 from inferbench_operator.steps import next_step
 
+# Found anew on each pass, so that they end with their cause.
+PASSING_FAILURES = ("InvalidSpec", "StoreUnreadable", "MeasurementsLost")
+
 
 def decide(seen: Snapshot) -> Decision:
     status = seen.status.replace(observed_generation=seen.generation)
+    if status.failure and status.failure.reason in PASSING_FAILURES:
+        status = status.replace(failure=None)
     if seen.problem:
-        halted = verdict.halted(status, seen.spec, seen.problem.reason, seen.problem.message, seen.now)
+        halted = verdict.halted(status, seen.spec, seen.problem, seen.now)
         return Decision(halted, _deletions([child for child in seen.children if child["kind"] != "ConfigMap"]))
     assert seen.spec
     if not status.run or status.run.spec_hash != spec_hash(seen.spec):
@@ -40,7 +45,7 @@ def _new_run(seen: Snapshot, spec: Spec) -> Status:
 def _scored_again(seen: Snapshot, status: Status, spec: Spec) -> Status:
     if len(seen.measurements) < sum(result.repeats for result in status.results):
         message = "Stored measurements were deleted, so these results cannot be scored again. Change runId to measure."
-        return verdict.halted(status, spec, "MeasurementsLost", message, seen.now)
+        return verdict.halted(status, spec, Failure(reason="MeasurementsLost", message=message), seen.now)
     return verdict.finished(status, spec, seen.measurements, status.failure, seen.now)
 
 
@@ -65,12 +70,16 @@ def _advance(seen: Snapshot, status: Status, run: Run, spec: Spec) -> Decision:
 
     activity, action = next_step(seen, Family(seen.owner, run.id, run.attempt), spec, point, seconds_left)
     if seen.refusal:
-        activity = Activity("Pending", "Refused", f"Waiting, as the cluster refused an object: {seen.refusal}")
+        phase: Phase = "Running" if activity.phase == "Running" else "Pending"
+        activity = Activity(phase, "Refused", f"Waiting, as the cluster refused an object: {seen.refusal}")
     waited = seen.now - (run.disruptions[-1].at if run.disruptions else run.started_at)
     if activity.phase == "Pending" and waited.total_seconds() > seconds(spec.pending_timeout):
         message = f"Still pending after {spec.pending_timeout}. {activity.message}"
         return finish(Failure(reason="PendingTimeout", message=message, hint="Change runId to run again."))
-    run = run.replace(loadgen_pod_uid=_uid(seen.loadgen_pod), engine_pod_uid=_uid(seen.engine_pod))
+    run = run.replace(
+        loadgen_pod_uids=[pod["metadata"]["uid"] for pod in seen.loadgen_pods],
+        engine_pod_uid=seen.engine_pod["metadata"]["uid"] if seen.engine_pod else None,
+    )
     status = verdict.ongoing(status.replace(run=run), spec, seen.measurements, activity, seen.now)
     return Decision(status, [action] if action else [])
 
@@ -78,7 +87,7 @@ def _advance(seen: Snapshot, status: Status, run: Run, spec: Spec) -> Decision:
 def _new_attempt(seen: Snapshot, status: Status, run: Run, spec: Spec, cause: Failure) -> Status:
     run = run.replace(
         attempt=run.attempt + 1,
-        loadgen_pod_uid=None,
+        loadgen_pod_uids=[],
         engine_pod_uid=None,
         disruptions=[*run.disruptions, Disruption(at=seen.now, reason=cause.reason, message=cause.message)],
     )
@@ -108,7 +117,3 @@ def _leftovers(seen: Snapshot, status: Status) -> list[Json]:
 
 def _deletions(children: list[Json]) -> list[Action]:
     return [Delete(child) for child in children if "deletionTimestamp" not in child["metadata"]]
-
-
-def _uid(pod: Json | None) -> str | None:
-    return pod["metadata"]["uid"] if pod else None

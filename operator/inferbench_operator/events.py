@@ -16,11 +16,11 @@ class Event(NamedTuple):
 
 
 def events(before: Status, after: Status) -> list[Event]:
-    repeats_before = {(result.scenario, result.concurrency): result.repeats for result in before.results}
+    repeats_before = {result.title: result.repeats for result in before.results}
     found = [
         Event("Normal", "PointMeasured", _headline(result))
         for result in after.results
-        if result.repeats > repeats_before.get((result.scenario, result.concurrency), 0)
+        if result.repeats > repeats_before.get(result.title, 0)
     ]
     was, now = before.condition("Ready"), after.condition("Ready")
     if now and (not was or was.reason != now.reason):

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import httpx
 
 from inferbench_core.measurement import MAX_STORED_BYTES
-from inferbench_core.protocol import Assignment, LoadgenState, Target
+from inferbench_core.protocol import Assignment, LoadgenState, Signal, Target
 from inferbench_core.schema import Model
 
 MAX_STATE_BYTES = 16_384
@@ -33,6 +33,9 @@ class LoadgenClient:
 
     async def start(self, assignment: Assignment) -> None:
         await self._call("PUT", "/point", MAX_STATE_BYTES, assignment)
+
+    async def signal(self, signal: Signal) -> None:
+        await self._call("PUT", "/signal", MAX_STATE_BYTES, signal)
 
     async def measurement(self) -> bytes:
         return await self._call("GET", "/measurement", MAX_STORED_BYTES)

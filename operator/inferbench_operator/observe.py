@@ -12,7 +12,7 @@ from inferbench_core import gpus
 from inferbench_core.manifest import ManifestError, parse_spec
 from inferbench_core.measurement import MeasurementError
 from inferbench_core.planning import spec_hash
-from inferbench_core.protocol import LOADGEN_PORT
+from inferbench_core.protocol import LOADGEN_PORT, combined
 from inferbench_core.schema import Json
 from inferbench_core.status import Failure, Status
 from inferbench_operator import pods, store
@@ -41,6 +41,7 @@ class Memory:
     stored_by_uid: dict[str, store.Stored] = field(default_factory=dict)
     silent_since_s: float | None = None
     refusal: str | None = None
+    refused_since_s: float | None = None
 
 
 async def observe(context: Context, resource: Json, memory: Memory) -> Snapshot:
@@ -62,6 +63,7 @@ async def observe(context: Context, resource: Json, memory: Memory) -> Snapshot:
         spec=None,
         children=[child for child in (*all_pods, *jobs, *config_maps) if is_owned_by(child, owner.uid)],
         refusal=memory.refusal,
+        refused_s=time.monotonic() - memory.refused_since_s if memory.refused_since_s else 0,
     )
     try:
         spec = parse_spec(resource.get("spec", {}))
@@ -83,10 +85,11 @@ async def observe(context: Context, resource: Json, memory: Memory) -> Snapshot:
     return await _with_node(context, await _with_loadgen(context, seen, memory))
 
 
-def loadgen_client(context: Context, seen: Snapshot) -> LoadgenClient | None:
-    if not seen.plan or not seen.loadgen_pod or not pods.is_ready(seen.loadgen_pod):
-        return None
-    return LoadgenClient(context.http, pods.url(seen.loadgen_pod, LOADGEN_PORT), seen.plan.token)
+def loadgen_clients(context: Context, seen: Snapshot) -> list[LoadgenClient]:
+    """One for each pod, or none until all are ready."""
+    if not seen.plan or seen.lacks_loadgen_pods or not all(map(pods.is_ready, seen.loadgen_pods)):
+        return []
+    return [LoadgenClient(context.http, pods.url(pod, LOADGEN_PORT), seen.plan.token) for pod in seen.loadgen_pods]
 
 
 def _children(seen: Snapshot, family: Family, kind: str, role: Role) -> list[Json]:
@@ -118,21 +121,23 @@ async def _with_pods(kube: Kube, seen: Snapshot, family: Family, all_pods: list[
     if not (job := next(iter(_children(seen, family, "Job", "loadgen")), None)):
         return seen
     job_uid = job["metadata"]["uid"]
-    if loadgen_pod := next((pod for pod in all_pods if is_owned_by(pod, job_uid)), None):
-        return replace(seen, job=job, loadgen_pod=loadgen_pod)
+    loadgen_pods = sorted((pod for pod in all_pods if is_owned_by(pod, job_uid)), key=pods.job_index)
+    seen = replace(seen, job=job, loadgen_pods=loadgen_pods)
+    if not seen.lacks_loadgen_pods:
+        return seen
     # A Job whose pod is refused says so only in an Event.
     refusals = await kube.find(
         "Event", seen.owner.namespace, fields=f"involvedObject.uid={job_uid},reason=FailedCreate"
     )
-    return replace(seen, job=job, refusal=refusals[-1]["message"] if refusals else None)
+    return replace(seen, refusal=refusals[-1]["message"] if refusals else None)
 
 
 async def _with_loadgen(context: Context, seen: Snapshot, memory: Memory) -> Snapshot:
-    if not (client := loadgen_client(context, seen)):
+    if not (clients := loadgen_clients(context, seen)):
         memory.silent_since_s = None
         return seen
     try:
-        state = await client.state()
+        state = combined(await asyncio.gather(*(client.state() for client in clients)))
     except LoadgenCallError:
         memory.silent_since_s = memory.silent_since_s or time.monotonic()
         return replace(seen, loadgen_silent_s=time.monotonic() - memory.silent_since_s)

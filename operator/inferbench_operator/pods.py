@@ -20,6 +20,10 @@ def title(pod: Json) -> str:
     return TITLES[role(pod)]
 
 
+def job_index(pod: Json) -> int:
+    return int(pod["metadata"].get("annotations", {}).get("batch.kubernetes.io/job-completion-index", 0))
+
+
 def is_ready(pod: Json) -> bool:
     return _condition(pod, "Ready").get("status") == "True" and "podIP" in pod["status"]
 

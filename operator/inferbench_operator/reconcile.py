@@ -3,9 +3,12 @@
 import asyncio
 import contextlib
 import logging
+import time
 from collections.abc import Awaitable, Callable
 
-from inferbench_core.measurement import decode
+from inferbench_core.measurement import Point, decode, encode
+from inferbench_core.merging import merge
+from inferbench_core.protocol import Signal
 from inferbench_core.schema import Json
 from inferbench_core.spec import KIND
 from inferbench_operator import pods, store
@@ -14,14 +17,15 @@ from inferbench_operator.events import Event, events
 from inferbench_operator.identity import Family
 from inferbench_operator.kube import ApiError
 from inferbench_operator.loadgen_client import LoadgenCallError, LoadgenClient
-from inferbench_operator.observe import Context, Memory, loadgen_client, observe
-from inferbench_operator.snapshot import Action, Bind, Commit, Create, Delete, Snapshot, Start
+from inferbench_operator.observe import Context, Memory, loadgen_clients, observe
+from inferbench_operator.snapshot import Action, Bind, Commit, Create, Delete, Release, Snapshot, Start
 
 log = logging.getLogger(__name__)
 
 # Watches report most changes. This is for deadlines, and for refusals that may have passed.
 RECHECK_S = 5
 MAX_EVENT_CHARS = 1024
+START_DELAY_S = 0.5  # time enough to tell every pod
 
 Pause = Callable[[], Awaitable[object]]
 
@@ -38,46 +42,55 @@ async def reconcile(context: Context, namespace: str, name: str, memory: Memory)
         for event in events(seen.status, decision.status):
             await _post(context, seen, event)
 
-    client = loadgen_client(context, seen)
+    clients = loadgen_clients(context, seen)
     memory.refusal = None
     try:
         for action in decision.actions:
-            await _act(context, client, seen, action)
+            await _act(context, clients, seen, action)
     except ApiError as error:
         if error.status not in (400, 403, 422):
             raise
-        memory.refusal = str(error)
+        memory.refusal, memory.refused_since_s = str(error), memory.refused_since_s or time.monotonic()
         return lambda: asyncio.sleep(RECHECK_S if seen.refusal else 0)
 
+    memory.refused_since_s = None
     if decision.status.holds("Finished"):
         return None
     if decision.actions:
         return lambda: asyncio.sleep(0.02)
-    if client and seen.loadgen and seen.loadgen.busy:
-        return lambda: _until_step_ends(client)
+    if seen.loadgen and seen.loadgen.busy:
+        return lambda: _until_news(clients)
     return lambda: asyncio.sleep(RECHECK_S)
 
 
-async def _act(context: Context, client: LoadgenClient | None, seen: Snapshot, action: Action) -> None:
+async def _act(context: Context, clients: list[LoadgenClient], seen: Snapshot, action: Action) -> None:
     match action:
         case Create(manifest):
             await context.kube.create(manifest)
         case Delete(child):
             await context.kube.delete(child)
-        case Bind(target) if client:
-            await client.bind(target)
-        case Start(assignment) if client:
-            await client.start(assignment)
-        case Commit() if client:
-            await _commit(context, client, seen, action)
+        case Bind(target):
+            await asyncio.gather(*(client.bind(target) for client in clients))
+        case Start(assignment):
+            await asyncio.gather(*(client.start(assignment.replace(pod=pod)) for pod, client in enumerate(clients)))
+        case Release(point):
+            start_s = time.monotonic() + START_DELAY_S
+            await asyncio.gather(*(_signal(client, point, start_s) for client in clients))
+        case Commit():
+            await _commit(context, clients, seen, action)
 
 
-async def _commit(context: Context, client: LoadgenClient, seen: Snapshot, commit: Commit) -> None:
-    """Stores the measurement only if the pods that made it outlived it."""
-    encoded = await client.measurement()
-    if decode(encoded).point != commit.point:
+async def _signal(client: LoadgenClient, point: Point, start_s: float) -> None:
+    await client.signal(Signal(point=point, delay_s=start_s - time.monotonic()))
+
+
+async def _commit(context: Context, clients: list[LoadgenClient], seen: Snapshot, commit: Commit) -> None:
+    """Stores the measurement only if every pod answered, and the pods that made it outlived it."""
+    parts = list(map(decode, await asyncio.gather(*(client.measurement() for client in clients))))
+    if any(part.point != commit.point for part in parts):
         raise LoadgenCallError(f"/measurement: it is not of {commit.point}")
-    for before in filter(None, (seen.loadgen_pod, seen.engine_pod)):
+    encoded = encode(merge(parts))
+    for before in seen.all_pods:
         now = await context.kube.get("Pod", seen.owner.namespace, before["metadata"]["name"])
         if not now or not _is_same_and_well(before, now):
             return
@@ -90,9 +103,9 @@ def _is_same_and_well(before: Json, now: Json) -> bool:
     return now["metadata"]["uid"] == before["metadata"]["uid"] and pods.is_running(now) and not pods.disruption(now)
 
 
-async def _until_step_ends(client: LoadgenClient) -> None:
+async def _until_news(clients: list[LoadgenClient]) -> None:
     with contextlib.suppress(LoadgenCallError):  # the next pass finds out why
-        await client.state(wait=True)
+        await asyncio.gather(*(client.state(wait=True) for client in clients))
 
 
 async def _post(context: Context, seen: Snapshot, event: Event) -> None:

@@ -27,13 +27,22 @@ class Snapshot:
     measurements: list[Measurement] = field(default_factory=list)
     stored_row_bytes: int = 0
     job: Json | None = None
-    loadgen_pod: Json | None = None
+    loadgen_pods: list[Json] = field(default_factory=list)  # by their index in the Job
     engine_pod: Json | None = None
-    loadgen: LoadgenState | None = None  # None if it did not answer
+    loadgen: LoadgenState | None = None  # of all pods as one; None unless all answered
     loadgen_silent_s: float = 0
     refusal: str | None = None  # why a child could not be created
+    refused_s: float = 0
     gpu_products: dict[str, str] = field(default_factory=dict)  # by node, until the load generator is bound
     exporter_pod: Json | None = None  # likewise
+
+    @property
+    def all_pods(self) -> list[Json]:
+        return [self.engine_pod, *self.loadgen_pods] if self.engine_pod else self.loadgen_pods
+
+    @property
+    def lacks_loadgen_pods(self) -> bool:
+        return not self.job or len(self.loadgen_pods) < self.job["spec"]["completions"]
 
 
 @dataclass(frozen=True)
@@ -57,12 +66,19 @@ class Start:
 
 
 @dataclass(frozen=True)
+class Release:
+    """Lets armed pods go, all at the same moment."""
+
+    point: Point
+
+
+@dataclass(frozen=True)
 class Commit:
     point: Point
     number: int
 
 
-Action = Create | Delete | Bind | Start | Commit
+Action = Create | Delete | Bind | Start | Release | Commit
 
 
 @dataclass(frozen=True)

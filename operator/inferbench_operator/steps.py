@@ -14,7 +14,7 @@ from inferbench_core.status import Phase
 from inferbench_core.verdict import Activity
 from inferbench_operator import manifests, pods, store
 from inferbench_operator.identity import Family
-from inferbench_operator.snapshot import Action, Bind, Commit, Create, Snapshot, Start
+from inferbench_operator.snapshot import Action, Bind, Commit, Create, Release, Snapshot, Start
 
 EXPORTER_PORT = 9400
 
@@ -31,14 +31,14 @@ def next_step(seen: Snapshot, family: Family, spec: Spec, point: Point, seconds_
         return _creating_loadgen(Create(store.plan_config_map(family, plan)))
     if not seen.job:
         return _creating_loadgen(Create(manifests.loadgen_job(family, spec, seen.image, deadline_s)))
-    if not seen.loadgen_pod:
+    if seen.lacks_loadgen_pods:
         return _creating_loadgen(None)
-    if not pods.is_running(seen.loadgen_pod):
-        return _waiting_for(seen.loadgen_pod, "")
+    if late := next((pod for pod in seen.loadgen_pods if not pods.is_running(pod)), None):
+        return _waiting_for(late, "")
     if not seen.loadgen or not seen.loadgen.ready:
         if seen.status.phase in ("Starting", "Running"):
             return _step(seen.status.phase, "LoadgenSilent", "The load generator does not answer.")
-        return _step("Pending", "PreparingLoadgen", "The load generator is loading its tokenizer.")
+        return _step("Pending", "PreparingLoadgen", "The load generator is loading its data and tokenizer.")
     if seen.loadgen.bound:
         return _measuring(seen, seen.loadgen, family, spec, point)
     if spec.endpoint:
@@ -91,10 +91,13 @@ def _measuring(seen: Snapshot, loadgen: LoadgenState, family: Family, spec: Spec
     plan = points(spec)
     if loadgen.point != point:
         allowance = store.row_allowance(seen.stored_row_bytes, len(plan) - len(seen.measurements))
-        start = Start(Assignment(point=point, attempt=family.attempt, max_row_bytes=allowance))
+        count = len(seen.loadgen_pods)
+        start = Start(Assignment(point=point, attempt=family.attempt, max_row_bytes=allowance // count, pods=count))
         return _step("Running", "Measuring", f"Measuring {point}.", None if loadgen.busy else start)
     progress = loadgen.progress
     # In tenths, because each new message is a write to the API server.
     detail = f"{int(progress.share_done * 10) * 10}%" if progress.stage == "measuring" else progress.stage
-    commit = Commit(point, plan.index(point) + 1) if loadgen.measured else None
-    return _step("Running", "Measuring", f"Measuring {point}: {detail}.", commit)
+    action = Commit(point, plan.index(point) + 1) if loadgen.measured else None
+    return _step(
+        "Running", "Measuring", f"Measuring {point}: {detail}.", Release(point) if loadgen.awaits_signal else action
+    )

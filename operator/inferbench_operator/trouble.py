@@ -2,11 +2,13 @@
 
 import re
 
+from inferbench_core.schema import Json
 from inferbench_core.status import Failure, Run
 from inferbench_operator import pods
 from inferbench_operator.snapshot import Snapshot
 
 MAX_LOADGEN_SILENCE_S = 120
+MAX_REFUSED_COMMIT_S = 300  # the GPU idles meanwhile
 
 # Any other refusal, such as a quota that another benchmark is using, may pass.
 _FINAL_REFUSAL = re.compile(r"is invalid|cannot be handled as|strict decoding error|violates PodSecurity|must specify")
@@ -14,17 +16,17 @@ _FINAL_REFUSAL = re.compile(r"is invalid|cannot be handled as|strict decoding er
 
 def disruption(seen: Snapshot, run: Run) -> Failure | None:
     """Something outside the benchmark ended the attempt."""
-    for title, pod, known_uid in (
-        ("engine", seen.engine_pod, run.engine_pod_uid),
-        ("load generator", seen.loadgen_pod, run.loadgen_pod_uid),
-    ):
-        if known_uid and (not pod or pod["metadata"]["uid"] != known_uid):
+    if _crash(seen.loadgen_pods):
+        return None  # the Job then deletes its other pods, which is no disruption
+    present = {pod["metadata"]["uid"] for pod in seen.all_pods}
+    for title, known_uids in (("engine", [run.engine_pod_uid]), ("load generator", run.loadgen_pod_uids)):
+        if not present.issuperset(filter(None, known_uids)):
             return Failure(reason="PodLost", message=f"The {title}'s pod was deleted.")
-        if pod and (found := pods.disruption(pod)):
-            return found
-    if seen.job and not seen.loadgen_pod and seen.job.get("status", {}).get("failed"):
+    if found := next(filter(None, map(pods.disruption, seen.all_pods)), None):
+        return found
+    if seen.job and seen.lacks_loadgen_pods and seen.job.get("status", {}).get("failed"):
         return Failure(reason="PodLost", message="The load generator's pod was deleted.")
-    if _crash(seen):
+    if _crash(seen.all_pods):
         return None  # it explains the silences below
     if seen.loadgen_silent_s > MAX_LOADGEN_SILENCE_S:
         return Failure(
@@ -42,8 +44,11 @@ def failure(seen: Snapshot) -> Failure | None:
     if seen.refusal and _FINAL_REFUSAL.search(seen.refusal):
         hint = "Change engine.podTemplate or loadgen.podTemplate, or use a namespace that admits the pod."
         return Failure(reason="PodRefused", message=f"The cluster refused a pod: {seen.refusal}", hint=hint)
-    return _crash(seen) or (seen.loadgen.failure if seen.loadgen else None)
+    if seen.refusal and seen.refused_s > MAX_REFUSED_COMMIT_S and seen.loadgen and seen.loadgen.bound:
+        message = f"For {MAX_REFUSED_COMMIT_S} s the cluster has refused to store a measurement: {seen.refusal}"
+        return Failure(reason="StoreRefused", message=message, hint="Check the namespace's quota of ConfigMaps.")
+    return _crash(seen.all_pods) or (seen.loadgen.failure if seen.loadgen else None)
 
 
-def _crash(seen: Snapshot) -> Failure | None:
-    return next(filter(None, (pods.crash(pod) for pod in (seen.engine_pod, seen.loadgen_pod) if pod)), None)
+def _crash(candidates: list[Json]) -> Failure | None:
+    return next(filter(None, (pods.crash(pod) for pod in candidates if not pods.disruption(pod))), None)

@@ -1,5 +1,6 @@
 """vLLM's dialect of the OpenAI API, without the socket: a body becomes a completion, and a completion replies."""
 
+import re
 from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Annotated, Any, TypeVar
@@ -10,6 +11,7 @@ import msgspec
 TEMPLATE_TOKENS_PER_MESSAGE = 4
 NATURAL_OUTPUT_TOKENS = range(16, 257)
 VOCABULARY_SIZE = 128_000
+TOKEN = re.compile(r"\w+|[^\w\s]")
 WORDS = (" this", " text", " is", " simulated")
 
 Json = dict[str, Any]
@@ -84,7 +86,7 @@ def decode(raw: bytes, shape: type[Body]) -> Body:
 
 
 def tokenize(raw: bytes) -> Json:
-    words = decode(raw, TokenizeBody).prompt.split()
+    words = TOKEN.findall(decode(raw, TokenizeBody).prompt)
     return {"count": len(words), "tokens": [crc32(word.encode()) % VOCABULARY_SIZE for word in words]}
 
 
@@ -96,7 +98,7 @@ def plan_completion(raw: bytes, *, chat: bool, model: str, max_model_len: int) -
         raise RequestError(400, "`stream_options` needs `stream: true`.")
 
     prompt = " ".join(message.text for message in body.messages) if chat else body.prompt
-    prompt_tokens = len(prompt.split()) + (TEMPLATE_TOKENS_PER_MESSAGE * len(body.messages) if chat else 0)
+    prompt_tokens = len(TOKEN.findall(prompt)) + (TEMPLATE_TOKENS_PER_MESSAGE * len(body.messages) if chat else 0)
     if not prompt_tokens:
         raise RequestError(400, f"`{'messages' if chat else 'prompt'}` is missing or empty.")
     limit = body.max_completion_tokens or body.max_tokens or max(1, max_model_len - prompt_tokens)

@@ -1,12 +1,13 @@
 """Whole runs, with kubelets, a scheduler and the real engine."""
 
 import base64
+import re
 
 import yaml
 
 from inferbench_core.measurement import decode
 from support.kube import Namespace, conditions, measuring, reason, uids
-from support.specs import scenario, simulated
+from support.specs import dataset, reaching, scenario, simulated
 from support.system import ROOT, eventually
 
 
@@ -49,6 +50,41 @@ def test_two_a30s_land_on_their_node_and_are_sampled_by_its_exporter(namespace, 
     samples = decode(base64.b64decode(stored["binaryData"]["measurement.json.gz"])).telemetry.samples
     assert len({sample.uuid for sample in samples}) == 2  # of the node's four
     namespace.until_no_pods()
+
+
+def test_two_loadgen_pods_send_the_load_asked_for_and_give_one_result(namespace):
+    rows = "".join(f'{{"prompt": "row {number}"}}\n' for number in range(100))
+    namespace.kubectl("create", "configmap", "data", f"--from-literal=rows.jsonl={rows}")
+    workload = dataset("configmap://data/rows.jsonl", "jsonl", outputTokens=4)
+    burst = scenario("burst", output_tokens=100, concurrency=[9], requests=9)
+    steady = scenario("steady", workload=workload, rate=[20], duration="4s", warmup="0s")
+    namespace.apply(simulated(burst, steady, endless(1), loadgen={"replicas": 2}))
+    burst, steady = namespace.until(lambda status: status["progress"] == "2/3")["results"]
+
+    assert (burst["requests"]["succeeded"], burst["peakConcurrency"], burst["tokens"]["output"]) == (9, 9, 900)
+    assert (steady["requests"], steady["seconds"]) == ({"succeeded": 80, "failed": 0}, 4)
+    assert "PodsOutOfStep" not in str(burst) + str(steady)
+
+    def metrics(name):
+        return namespace.kubectl(
+            "get", "--raw", f"/api/v1/namespaces/{namespace.name}/pods/{name}:8080/proxy/metrics"
+        ).stdout
+
+    pages = [metrics(pod["metadata"]["name"]) for pod in namespace.children("pods", "loadgen")]
+    assert [re.findall(r'requests_total{.*"steady".*} (.*)', page) for page in pages] == [["40.0"], ["40.0"]]
+
+
+def test_a_dataset_on_a_claim_and_a_key_in_a_secret_reach_the_pod(cluster):
+    namespace = Namespace(cluster, "default")
+    namespace.kubectl("delete", "secret/llm", "--ignore-not-found")
+    namespace.kubectl("create", "secret", "generic", "llm", "--from-literal=key=sk-planted")
+    # The key is read first, so a complaint about the file's content shows that both arrived.
+    spec = reaching("http://127.0.0.1:9", apiKeySecret={"name": "llm", "key": "key"})
+    namespace.apply(
+        spec | {"scenarios": [scenario(workload=dataset("pvc://tokenizers/smollm2/tokenizer.json", "parquet"))]}
+    )
+    failure = namespace.finished()["failure"]
+    assert (failure["reason"], "tokenizers/smollm2/tokenizer.json" in failure["message"]) == ("BadData", True)
 
 
 def test_an_absent_gpu_stays_pending_and_says_why(namespace):

@@ -10,7 +10,7 @@ import pytest
 from inferbench_core.measurement import decode
 from integration.pod_runner import HOLD
 from support.kube import conditions, measuring, reason, uids
-from support.specs import MODEL, scenario, simulated
+from support.specs import MODEL, dataset, scenario, simulated
 from support.system import eventually, free_port
 
 HELD = {"podTemplate": {"metadata": {"labels": {HOLD: "true"}}}}
@@ -164,6 +164,25 @@ def test_a_missing_tokenizer_fails_before_an_engine_is_made(namespace):
     assert status["failure"]["reason"] == "TokenizerUnavailable"
     assert "/no/such/folder" in status["message"]
     assert "CreatingEngine" not in [event["reason"] for event in namespace.events()]
+
+
+def test_a_bad_row_fails_before_an_engine_is_made(namespace, tmp_path):
+    (tmp_path / "rows.csv").write_text('prompt\nfine\n"never closed\n')
+    namespace.apply(simulated(scenario(workload=dataset(tmp_path / "rows.csv", "csv"))))
+    status = namespace.finished()
+    assert (status["failure"]["reason"], "enginePodUid" in status["run"]) == ("BadData", False)
+    assert "rows.csv" in status["message"] and "line 3" in status["message"]
+
+
+def test_three_pods_share_each_load_and_go_on_when_one_is_lost(namespace):
+    closed = scenario("closed", concurrency=[1, 4], requests=9)
+    namespace.apply(simulated(closed, scenario("open", rate=[20], duration="3s", warmup="0s"), loadgen={"replicas": 3}))
+    namespace.until(lambda status: "open at rate 20" in status["message"])
+    namespace.kubectl("delete", "pod", namespace.children("pods", "loadgen")[1]["metadata"]["name"], "--wait=false")
+    status = namespace.finished()
+    assert (status["phase"], status["run"]["attempt"], len(status["run"]["loadgenPodUids"])) == ("Succeeded", 2, 3)
+    assert [result["requests"]["succeeded"] for result in status["results"]] == [9, 9, 60]
+    assert [result["peakConcurrency"] <= result["concurrency"] for result in status["results"][:2]] == [True, True]
 
 
 def test_an_endpoint_is_measured_with_no_engine_pod(namespace):

@@ -16,7 +16,7 @@ import yaml
 from support.driving import against
 from support.kube import manifest
 from support.server import REPLY, serving
-from support.specs import scenario, simulated
+from support.specs import dataset, scenario, simulated
 from support.system import CACHE, ROOT, TOKENIZER, WEIGHTS, background, eventually
 
 INFERBENCH = Path(sys.executable).with_name("inferbench")
@@ -96,6 +96,16 @@ def test_a_run_that_is_cut_short_keeps_its_points_and_leaves_no_process(tmp_path
     assert len(pd.read_parquet(tmp_path / "out/requests.parquet")) == 2
     assert not any(child.is_running() for child in children)
     assert "Traceback" not in (tmp_path / "log").read_text()
+
+
+def test_nothing_in_the_folder_is_lost_to_a_run_that_may_not_start(tmp_path):
+    (tmp_path / "out").mkdir()
+    (tmp_path / "out/result.json").write_text("mine")
+    (tmp_path / "rows.jsonl").write_text('{"prompt": "a"}\n{"text": "b"}\n')
+    assert "--overwrite" in run(tmp_path, simulated()).stderr
+    done = run(tmp_path, simulated(scenario(workload=dataset("rows.jsonl", "jsonl"))), "--overwrite")
+    assert (done.returncode, (tmp_path / "out/result.json").read_text()) == (2, "mine")
+    assert "rows.jsonl" in done.stderr and "line 2" in done.stderr
 
 
 def test_an_engine_that_cannot_start_shows_its_log(tmp_path):

@@ -19,9 +19,9 @@ def against(url, *scenarios, **fields):
     return {"model": model, "endpoint": {"url": url}, "scenarios": list(scenarios), **fields}
 
 
-async def results(data):
+async def results(data, paths=None):
     spec = resolve(parse_spec(data))
-    with contextlib.closing(Generator("test", spec)) as generator:
+    with contextlib.closing(Generator("test", spec, paths)) as generator:
         await generator.prepare()
         await generator.bind(Target(url=spec.endpoint.url))
         return score(spec, [await generator.measure(Assignment(point=point)) for point in points(spec)], Environment())

@@ -26,14 +26,15 @@ def reply(sent_ms=0, after_ms=(100, 120, 140, 160, 180), tokens=None, stage="mea
     return Reply(stage, at(sent_ms), stamps[-1], stamps.tobytes(), 10, tokens or len(stamps), **fields)
 
 
-def failure(sent_ms=0, after_ms=1, error="Http500", stage="measured"):
-    return Reply(stage, at(sent_ms), at(sent_ms + after_ms), error=error, message="it broke")
+def failure(sent_ms=0, after_ms=1, error="Http500", stage="measured", **fields):
+    return Reply(stage, at(sent_ms), at(sent_ms + after_ms), error=error, message="it broke", **fields)
 
 
-def measurement(replies, duration_ms=None, name="chat", concurrency=1, repeat=1, **ending):
-    recorder = Recorder(Point(scenario=name, concurrency=concurrency, repeat=repeat))
-    recorder.add(Report(replies, Window(at(0), duration_ms and at(duration_ms))))
-    return recorder.finish(Ending(**ending))
+def measurement(replies, duration_ms=None, name="chat", concurrency=1, repeat=1, rate=None, streamed=True, **ending):
+    point = Point(scenario=name, concurrency=None if rate else concurrency, rate=rate, repeat=repeat)
+    recorder = Recorder(point, streamed)
+    recorder.add(Report(replies, Window(at(0), duration_ms and at(duration_ms)), ending=Ending(**ending)))
+    return recorder.finish()
 
 
 def spec(**fields):

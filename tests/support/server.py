@@ -44,6 +44,7 @@ class Call:
 @dataclass
 class Served:
     url: str = ""
+    close: object = None  # stops listening
     calls: list = field(default_factory=list)
 
 
@@ -67,6 +68,7 @@ async def serving(answer=answer_at_once, tls=None):
 
     async with await asyncio.start_server(converse, "127.0.0.1", ssl=tls, backlog=4096) as server:
         served.url = f"{'https' if tls else 'http'}://127.0.0.1:{server.sockets[0].getsockname()[1]}"
+        served.close = server.close
         try:
             yield served
         finally:

@@ -3,9 +3,29 @@
 MODEL = {"name": "test-model"}
 
 
-def scenario(name="chat", input_tokens=16, output_tokens=4, api="chat", request=None, **load):
-    synthetic = {"inputTokens": input_tokens, "outputTokens": output_tokens}
-    return {"name": name, "api": api, "workload": {"synthetic": synthetic}, "request": request or {}, "load": load}
+def scenario(
+    name="chat", input_tokens=16, output_tokens=4, api="chat", request=None, synthetic=None, workload=None, **load
+):
+    workload = workload or {
+        "synthetic": {"inputTokens": input_tokens, "outputTokens": output_tokens} | (synthetic or {})
+    }
+    return {"name": name, "api": api, "workload": workload, "request": request or {}, "load": load}
+
+
+def dataset(url="/data/chats.json", format="sharegpt", **fields):
+    return {"dataset": {"url": str(url), "format": format, **fields}}
+
+
+def trace(url="/data/trace.jsonl", format="mooncake"):
+    return {"trace": {"url": str(url), "format": format}}
+
+
+def reaching(url="https://llm.example", **fields):
+    return {"model": MODEL, "endpoint": {"url": url, **fields}}
+
+
+def with_template(template):
+    return {"model": MODEL, "gpu": {}, "engine": {"podTemplate": template}}
 
 
 def simulated(*scenarios, args=(), **fields):
@@ -42,11 +62,68 @@ MISTAKES = [
     (simulated(cost={"perGpuHour": 1}), "spec.cost", "unknown field"),
     (simulated(scenario(), scenario()), "spec.scenarios", "a name of its own"),
     (simulated(scenario("Long prompts")), "spec.scenarios[0].name", "lower-case"),
-    (with_load(duration="1m", requests=100), "spec.scenarios[0].load", "not both"),
+    (with_load(duration="1m", requests=100), "spec.scenarios[0].load", "only one of duration and requests"),
     (with_load(concurrency=[8], requests=4), "spec.scenarios[0].load", "at least the highest concurrency"),
-    (with_load(requests=63), "spec.scenarios[0].load", "at least the highest concurrency"),
+    (with_load(requests=63), "spec.scenarios[0]", "at least the highest concurrency"),
     (with_load(concurrency=[8, 8]), "spec.scenarios[0].load.concurrency", "use repeats"),
     (with_load(concurrency=[20_000]), "spec.scenarios[0].load.concurrency[0]", "16384"),
+    (simulated(slo={"attainment": 0.9}), "spec.slo", "needs a limit"),
+    (reaching("http://llm.example/v1/chat/completions"), "spec.endpoint.url", "remove /chat/completions"),
+    (reaching("http://llm.example", caConfigMap={"name": "ca", "key": "pem"}), "spec.endpoint", "https://"),
+    (reaching(apiKeySecret={"name": "llm", "key": ".."}), "spec.endpoint.apiKeySecret.key", "must be letters"),
+    (reaching(headers=[{"name": "A", "value": "b\r\nC: d"}]), "spec.endpoint.headers[0].value", "one line"),
+    (reaching(headers=[{"name": "A: b", "value": "c"}]), "spec.endpoint.headers[0].name", "a header's name"),
+    (reaching(headers=[{"name": "Content-Length", "value": "1"}]), "spec.endpoint.headers[0].name", "itself"),
+    (with_load(concurrency=[1], rate=[1]), "spec.scenarios[0].load", "only one of concurrency, rate and speed"),
+    (with_load(rate=[0]), "spec.scenarios[0].load.rate[0]", "must be from 0.001"),
+    (with_load(rate=[2.5, 2.5]), "spec.scenarios[0].load.rate", "use repeats"),
+    (with_load(speed=[1]), "spec.scenarios[0]", "add workload.trace"),
+    (with_load(arrivals="constant"), "spec.scenarios[0].load", "add rate"),
+    (with_load(rate=[1], arrivals="gamma"), "spec.scenarios[0].load", "go together"),
+    (with_load(rate=[1], arrivals="constant", burstiness=2), "spec.scenarios[0].load", "go together"),
+    (with_load(maxInFlight=8), "spec.scenarios[0]", "bounds an open loop"),
+    (with_load(input_tokens="64-512"), "spec.scenarios[0].workload.synthetic.inputTokens", "64..512"),
+    (with_load(output_tokens=0), "spec.scenarios[0].workload.synthetic.outputTokens", "from 1 to"),
+    (with_load(synthetic={"needle": True, "turns": 2}), "spec.scenarios[0].workload.synthetic", "single turn"),
+    (with_load(synthetic={"prefixGroups": 2}), "spec.scenarios[0].workload.synthetic", "needs sharedPrefixTokens"),
+    (with_load(synthetic={"thinkTime": "1s"}), "spec.scenarios[0].workload.synthetic", "add turns"),
+    (with_load(workload=dataset() | trace()), "spec.scenarios[0].workload", "only one of"),
+    (with_load(workload=dataset("ftp://files.example/a")), "spec.scenarios[0].workload.dataset.url", "must be a path"),
+    (with_load(workload=trace("configmap://data/../x")), "spec.scenarios[0].workload.trace.url", "must be a path"),
+    (with_load(workload=dataset(column="text")), "spec.scenarios[0].workload.dataset", "column is for"),
+    (with_load(workload=dataset(format="csv", multiTurn=True)), "spec.scenarios[0].workload.dataset", "multiTurn is"),
+]
+
+# The API server cannot see these. `inferbench plan` and the operator refuse them.
+SUBTLE_MISTAKES = [
+    (reaching("http://127.0.0.256:8000"), "spec.endpoint.url", "cannot exist"),
+    (reaching("http://llm.example:80000"), "spec.endpoint.url", "cannot exist"),
+    (with_load(input_tokens="512..64"), "spec.scenarios[0].workload.synthetic.inputTokens", "rising range"),
+    (with_load(synthetic={"sharedPrefixTokens": 16}), "spec.scenarios[0].workload.synthetic", "must exceed it"),
+    (with_load(synthetic={"needle": True}), "spec.scenarios[0].workload.synthetic", "48 with a needle"),
+    (with_load(synthetic={"turns": 3}, concurrency=[2], requests=5), "spec.scenarios[0]", "counts every turn"),
+    (with_load(synthetic={"turns": 3}, api="completions"), "spec.scenarios[0]", "needs api: chat"),
+    (with_load(request={"extraBody": {"n": 2}}), "spec.scenarios[0].request.extraBody", "must not set"),
+    (with_load(request={"jsonSchema": "{type: object}"}), "spec.scenarios[0].request.jsonSchema", "as JSON text"),
+    (with_load(request={"jsonSchema": '{"type": "map"}'}), "spec.scenarios[0].request.jsonSchema", "at $.type"),
+    (
+        with_load(request={"jsonSchema": '{"$ref": "https://schemas.example/a"}'}),
+        "spec.scenarios[0].request.jsonSchema",
+        "not inside the schema",
+    ),
+    (simulated(scenario(rate=[1], maxInFlight=1), loadgen={"replicas": 2}), "spec", "at least loadgen.replicas"),
+    (
+        simulated(scenario("a", 8, synthetic={"pool": "docs"}), scenario("b", 9, synthetic={"pool": "docs"})),
+        "spec",
+        "name one pool",
+    ),
+    ({"model": MODEL | {"source": "pvc://w/a", "tokenizer": "pvc://w/a"}, "gpu": {}}, "spec", "never mounts"),
+    (with_template({"nodeSelector": {}}), "spec.engine.podTemplate", "indent nodeSelector"),
+    (with_template({"spec": {"tolerations": True}}), "spec.engine.podTemplate", "must be a list"),
+    (with_template({"spec": {"containers": {"name": "engine"}}}), "spec.engine.podTemplate", "must be a list"),
+    (with_template({"spec": {"containers": [{"env": []}]}}), "spec.engine.podTemplate", "needs a name"),
+    (with_template({"spec": {"containers": [{"name": "vllm"}]}}), "spec.engine.podTemplate", "is named engine"),
+    (with_template({"spec": {"affinity": {"nodeAffinity": [1]}}}), "spec.engine.podTemplate", "must be a map"),
 ]
 
 # Unusual, and accepted by both.
@@ -58,4 +135,9 @@ ODDITIES = [
     simulated(slo={"ttft": "1.5s", "e2e": "1m30s", "attainment": 1}, runId=7),
     simulated(scenario(warmup="0s") | {"slo": {}}, slo=None, runId="2026-12-25"),
     with_load(requests=64),
+    with_load(input_tokens="normal(550, 150)", output_tokens="64..512", rate=[0.5, 1, 2.5], requests=1, burstiness=1),
+    with_load(workload=trace("configmap://data/trace.v2.jsonl"), maxInFlight=1, requests=1),
+    with_load(workload=dataset("hf://datasets/org/name/a.parquet", "parquet", column="a b", outputTokens="8")),
+    with_load(request={"jsonSchema": '{"$ref": "#/$defs/a", "$defs": {"a": {}}}', "extraBody": {"a": {"b": [1]}}}),
+    reaching(apiKeySecret={"name": "a.b", "key": ".key"}, headers=[{"name": "Host", "value": "llm.example"}]),
 ]

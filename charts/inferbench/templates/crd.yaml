@@ -70,6 +70,10 @@ spec:
       type: integer
       jsonPath: .status.summary.concurrency
       priority: 1
+    - name: Rate
+      type: number
+      jsonPath: .status.summary.rate
+      priority: 1
     - name: Message
       type: string
       jsonPath: .status.message
@@ -166,9 +170,83 @@ spec:
                     x-kubernetes-validations:
                     - message: must be a base URL such as http://llm.default:8000/v1, with no password or query
                       rule: self.matches(r'^(https?://([-A-Za-z0-9._]+|\[[0-9A-Fa-f:.]+\])(:[0-9]{1,5})?(/[-A-Za-z0-9._~%:@+=,/]*)?)$')
+                    - message: 'must be a base URL: remove /chat/completions or /completions, which the scenario''s api adds'
+                      rule: '!self.matches(''/completions/?$'')'
+                  apiKeySecret:
+                    properties:
+                      name:
+                        description: The object's name, in the benchmark's namespace.
+                        maxLength: 253
+                        type: string
+                        x-kubernetes-validations:
+                        - message: must be a Kubernetes object's name
+                          rule: self.matches(r'^([a-z0-9]([-a-z0-9.]*[a-z0-9])?)$')
+                      key:
+                        description: The key in it.
+                        maxLength: 253
+                        type: string
+                        x-kubernetes-validations:
+                        - message: must be letters, digits, -, _ and dots
+                          rule: self.matches(r'^(\.?[-_A-Za-z0-9][-_A-Za-z0-9.]*)$')
+                    required:
+                    - name
+                    - key
+                    type: object
+                    description: A Secret's key, sent as a bearer token. `inferbench run` reads `INFERBENCH_API_KEY` instead.
+                  caConfigMap:
+                    properties:
+                      name:
+                        description: The object's name, in the benchmark's namespace.
+                        maxLength: 253
+                        type: string
+                        x-kubernetes-validations:
+                        - message: must be a Kubernetes object's name
+                          rule: self.matches(r'^([a-z0-9]([-a-z0-9.]*[a-z0-9])?)$')
+                      key:
+                        description: The key in it.
+                        maxLength: 253
+                        type: string
+                        x-kubernetes-validations:
+                        - message: must be letters, digits, -, _ and dots
+                          rule: self.matches(r'^(\.?[-_A-Za-z0-9][-_A-Za-z0-9.]*)$')
+                    required:
+                    - name
+                    - key
+                    type: object
+                    description: A ConfigMap's key with the PEM certificates to trust, instead of the system's.
+                  headers:
+                    description: More headers for each request.
+                    items:
+                      properties:
+                        name:
+                          description: The header's name.
+                          maxLength: 128
+                          type: string
+                          x-kubernetes-validations:
+                          - message: must be a header's name, such as X-Team
+                            rule: self.matches(r'^([-_A-Za-z0-9.]+)$')
+                          - message: 'inferbench sets this header itself: remove it'
+                            rule: '!(self.lowerAscii() in [''connection'', ''content-length'', ''content-type'', ''transfer-encoding'',
+                              ''accept-encoding''])'
+                        value:
+                          description: Its value, which anyone who may read the benchmark can see.
+                          maxLength: 4096
+                          type: string
+                          x-kubernetes-validations:
+                          - message: must be one line of printable ASCII
+                            rule: self.matches(r'^([ -~]*)$')
+                      required:
+                      - name
+                      - value
+                      type: object
+                    maxItems: 16
+                    type: array
                 required:
                 - url
                 type: object
+                x-kubernetes-validations:
+                - message: caConfigMap needs a url that starts with https://
+                  rule: '!has(self.caConfigMap) || self.url.startsWith(''https://'')'
                 description: A server that already runs, measured instead of an engine.
               gpu:
                 properties:
@@ -201,7 +279,7 @@ spec:
                       - message: must be lower-case letters, digits and dashes, such as long-prompts
                         rule: self.matches(r'^([a-z0-9]([-a-z0-9]*[a-z0-9])?)$')
                     api:
-                      description: 'Which OpenAI API to call. Replies are streamed. Default: `chat`.'
+                      description: 'Which OpenAI API to call. Default: `chat`.'
                       enum:
                       - chat
                       - completions
@@ -211,18 +289,155 @@ spec:
                         synthetic:
                           properties:
                             inputTokens:
-                              description: 'The exact length of each prompt, without the chat template. Default: `128`.'
-                              maximum: 1048576
-                              minimum: 1
-                              type: integer
+                              description: 'The exact length of each prompt, without the chat template: a number, `"64..512"`,
+                                `"normal(550,150)"` or `"lognormal(550,150)"`. With `turns`, the length of each new message.
+                                Default: `128`.'
+                              maxLength: 32
+                              x-kubernetes-int-or-string: true
+                              x-kubernetes-validations:
+                              - message: must be a number from 1 to 1048576, a rising range such as "64..512", or a mean and
+                                  standard deviation such as "normal(550,150)" or "lognormal(550,150)"
+                                rule: 'type(self) == int ? self >= 1 && self <= 1048576 : self.matches(r''^([1-9][0-9]{0,6}|[1-9][0-9]{0,6}
+                                  ?\.\. ?[1-9][0-9]{0,6}|(log)?normal\([1-9][0-9]{0,6}, ?[0-9]{1,7}\))$'')'
                             outputTokens:
-                              description: 'The `max_tokens` of each request. Default: `128`.'
+                              description: 'The `max_tokens` of each request, written as `inputTokens` is. Default: `128`.'
+                              maxLength: 32
+                              x-kubernetes-int-or-string: true
+                              x-kubernetes-validations:
+                              - message: must be a number from 1 to 1048576, a rising range such as "64..512", or a mean and
+                                  standard deviation such as "normal(550,150)" or "lognormal(550,150)"
+                                rule: 'type(self) == int ? self >= 1 && self <= 1048576 : self.matches(r''^([1-9][0-9]{0,6}|[1-9][0-9]{0,6}
+                                  ?\.\. ?[1-9][0-9]{0,6}|(log)?normal\([1-9][0-9]{0,6}, ?[0-9]{1,7}\))$'')'
+                            sharedPrefixTokens:
+                              description: 'How many of the `inputTokens` are a prefix that the prompts of a group share.
+                                Default: `0`.'
                               maximum: 1048576
+                              minimum: 0
+                              type: integer
+                            prefixGroups:
+                              description: 'How many different prefixes there are. Prompts take them in rotation. Default:
+                                `1`.'
+                              maximum: 100000
                               minimum: 1
                               type: integer
+                            turns:
+                              description: 'The requests in a conversation. Each carries the earlier messages and the model''s
+                                own replies. Default: `1`.'
+                              maximum: 1000
+                              minimum: 1
+                              type: integer
+                            thinkTime:
+                              description: 'The pause between a reply and the next turn. Default: `0s`.'
+                              pattern: ^(?:([0-9]{1,9}(?:\.[0-9]{1,9})?)(ms|s|m|h)){1,4}$
+                              x-kubernetes-int-or-string: true
+                              x-kubernetes-validations:
+                              - message: must be a duration with its unit, such as 200ms, 30s or 1h30m, from 0s to 720h
+                                rule: type(self) == string && duration(self) >= duration('0s') && duration(self) <= duration('720h')
+                            needle:
+                              description: Hide a code in each prompt and ask for it. Only an answer that contains it is good.
+                              type: boolean
+                            prompts:
+                              maximum: 10000000
+                              minimum: 1
+                              type: integer
+                              description: 'Send only this many different prompts, in rotation. Default: a fresh one for each
+                                request.'
+                            pool:
+                              maxLength: 63
+                              type: string
+                              x-kubernetes-validations:
+                              - message: must be lower-case letters, digits and dashes, such as long-prompts
+                                rule: self.matches(r'^([a-z0-9]([-a-z0-9]*[a-z0-9])?)$')
+                              description: Points and scenarios that name one pool get the same prompts within a repeat.
                           type: object
-                          description: Generated prompts, fresh for every request.
+                          x-kubernetes-validations:
+                          - message: 'a needle is asked for in a single turn: remove needle or turns'
+                            rule: '!has(self.needle) || !self.needle || !has(self.turns) || self.turns == 1'
+                          - message: prefixGroups needs sharedPrefixTokens
+                            rule: '!has(self.prefixGroups) || self.prefixGroups == 1 || has(self.sharedPrefixTokens) && self.sharedPrefixTokens
+                              > 0'
+                          - message: 'thinkTime is the pause between turns: add turns'
+                            rule: '!has(self.thinkTime) || has(self.turns)'
+                          description: Generated prompts. This is the default.
+                        dataset:
+                          properties:
+                            url:
+                              description: A path, `pvc://claim/path`, `configmap://name/key`, or an `https://`, `s3://` or
+                                `hf://` URL.
+                              maxLength: 2048
+                              type: string
+                              x-kubernetes-validations:
+                              - message: must be a path, pvc://claim/path, configmap://name/key, or a URL that starts with
+                                  https://, s3:// or hf://
+                                rule: self.matches(r'^(pvc://[a-z0-9]([-a-z0-9.]*[a-z0-9])?(/(\.?[^/.][^/]*|\.\.[^/]+))+|configmap://[a-z0-9]([-a-z0-9.]*[a-z0-9])?/\.?[-_A-Za-z0-9][-_A-Za-z0-9.]*|(https?|s3|hf)://\S+|[^-:\s][^:]*(:[^/]+)?)$')
+                            format:
+                              description: '`openai` reads rows of `messages` and batch files. The last three read a column
+                                of prompts.'
+                              enum:
+                              - sharegpt
+                              - openai
+                              - jsonl
+                              - csv
+                              - parquet
+                              type: string
+                            column:
+                              maxLength: 256
+                              minLength: 1
+                              type: string
+                              description: 'The column that holds the prompt. Default: `prompt`.'
+                            outputTokens:
+                              maxLength: 32
+                              x-kubernetes-int-or-string: true
+                              x-kubernetes-validations:
+                              - message: must be a number from 1 to 1048576, a rising range such as "64..512", or a mean and
+                                  standard deviation such as "normal(550,150)" or "lognormal(550,150)"
+                                rule: 'type(self) == int ? self >= 1 && self <= 1048576 : self.matches(r''^([1-9][0-9]{0,6}|[1-9][0-9]{0,6}
+                                  ?\.\. ?[1-9][0-9]{0,6}|(log)?normal\([1-9][0-9]{0,6}, ?[0-9]{1,7}\))$'')'
+                              description: 'The `max_tokens` of each request. Default: the row''s own, else the length of
+                                its recorded reply, else 128.'
+                            multiTurn:
+                              description: Send every turn of a conversation, with the model's own replies between them.
+                              type: boolean
+                            reusePrompts:
+                              description: Send a row again as it is, although a prefix cache may hold it. By default it gets
+                                a short fresh mark.
+                              type: boolean
+                          required:
+                          - url
+                          - format
+                          type: object
+                          x-kubernetes-validations:
+                          - message: column is for the formats jsonl, csv and parquet
+                            rule: '!has(self.column) || !(self.format in [''sharegpt'', ''openai''])'
+                          - message: multiTurn is for the formats sharegpt and openai
+                            rule: '!has(self.multiTurn) || !self.multiTurn || self.format in [''sharegpt'', ''openai'']'
+                          description: Prompts from a file.
+                        trace:
+                          properties:
+                            url:
+                              description: Where the file is, written as a dataset's `url` is.
+                              maxLength: 2048
+                              type: string
+                              x-kubernetes-validations:
+                              - message: must be a path, pvc://claim/path, configmap://name/key, or a URL that starts with
+                                  https://, s3:// or hf://
+                                rule: self.matches(r'^(pvc://[a-z0-9]([-a-z0-9.]*[a-z0-9])?(/(\.?[^/.][^/]*|\.\.[^/]+))+|configmap://[a-z0-9]([-a-z0-9.]*[a-z0-9])?/\.?[-_A-Za-z0-9][-_A-Za-z0-9.]*|(https?|s3|hf)://\S+|[^-:\s][^:]*(:[^/]+)?)$')
+                            format:
+                              description: Whose format the file has.
+                              enum:
+                              - mooncake
+                              - azure
+                              - burstgpt
+                              type: string
+                          required:
+                          - url
+                          - format
+                          type: object
+                          description: Generated prompts with the lengths, arrival times and prefix sharing that a file records.
                       type: object
+                      x-kubernetes-validations:
+                      - message: give only one of synthetic, dataset and trace
+                        rule: '[has(self.synthetic), has(self.dataset), has(self.trace)].filter(given, given).size() <= 1'
                       description: What the requests contain.
                     request:
                       properties:
@@ -233,24 +448,36 @@ spec:
                           minimum: 0
                           type: number
                         ignoreEos:
+                          type: boolean
                           description: 'Ask the engine to go on to `outputTokens`. Turn it off for a server that refuses `ignore_eos`.
-                            Default: `true`.'
+                            Default: `true`, unless there is a `jsonSchema`.'
+                        stream:
+                          description: 'Unstreamed replies have no TTFT, TPOT or ITL, and limits on them are held against
+                            the whole E2E. Default: `true`.'
                           type: boolean
                         timeout:
-                          description: 'How long a request may take, from sending to its end, before it counts as a `Timeout`.
-                            Default: `10m`.'
+                          description: 'How long a request may take from sending to its end, and how long it may wait to be
+                            sent. Default: `10m`.'
                           pattern: ^(?:([0-9]{1,9}(?:\.[0-9]{1,9})?)(ms|s|m|h)){1,4}$
                           x-kubernetes-int-or-string: true
                           x-kubernetes-validations:
                           - message: must be a duration with its unit, such as 200ms, 30s or 1h30m, from 1ms to 720h
                             rule: type(self) == string && duration(self) >= duration('1ms') && duration(self) <= duration('720h')
+                        jsonSchema:
+                          maxLength: 65536
+                          type: string
+                          description: A JSON Schema, as JSON text. The engine is asked to follow it, and only an answer that
+                            does is good.
+                        extraBody:
+                          type: object
+                          description: More fields for each request's body, such as `tools` or `reasoning_effort`. They have
+                            the last word.
+                          x-kubernetes-preserve-unknown-fields: true
                       type: object
                       description: Settings of each request.
                     load:
                       properties:
                         concurrency:
-                          description: 'A point for each value: that many clients, each sending its next request when the
-                            last one ends. Default: `[1, 4, 16, 64]`.'
                           items:
                             maximum: 16384
                             minimum: 1
@@ -261,6 +488,56 @@ spec:
                           x-kubernetes-validations:
                           - message: 'must not name a value twice: use repeats to measure a point again'
                             rule: self.all(one, self.exists_one(other, other == one))
+                          description: 'A closed loop, with a point for each value: that many clients, each sending its next
+                            request when the last one ends. Default: `[1, 4, 16, 64]`, unless there is a `rate`, a `speed`
+                            or a trace.'
+                        rate:
+                          items:
+                            type: number
+                            x-kubernetes-validations:
+                            - message: must be from 0.001 to 100000
+                              rule: self >= 0.001 && self <= 100000.0
+                          maxItems: 32
+                          minItems: 1
+                          type: array
+                          x-kubernetes-validations:
+                          - message: 'must not name a value twice: use repeats to measure a point again'
+                            rule: self.all(one, self.exists_one(other, other == one))
+                          description: 'An open loop, with a point for each value: that many requests a second, however slowly
+                            they are answered.'
+                        speed:
+                          items:
+                            type: number
+                            x-kubernetes-validations:
+                            - message: must be from 0.001 to 100000
+                              rule: self >= 0.001 && self <= 100000.0
+                          maxItems: 32
+                          minItems: 1
+                          type: array
+                          x-kubernetes-validations:
+                          - message: 'must not name a value twice: use repeats to measure a point again'
+                            rule: self.all(one, self.exists_one(other, other == one))
+                          description: 'An open loop, with a point for each value: the trace''s own arrival times, that many
+                            times as fast. Default for a trace: `[1]`.'
+                        arrivals:
+                          enum:
+                          - poisson
+                          - constant
+                          - gamma
+                          type: string
+                          description: 'How the gaps between arrivals vary at a `rate`. Default: `poisson`, or `gamma` if
+                            there is a `burstiness`.'
+                        burstiness:
+                          type: number
+                          x-kubernetes-validations:
+                          - message: must be from 0.01 to 100
+                            rule: self >= 0.01 && self <= 100.0
+                          description: 'The shape of `gamma` arrivals: 1 is Poisson, less is burstier, and more is steadier.'
+                        maxInFlight:
+                          maximum: 16384
+                          minimum: 1
+                          type: integer
+                          description: In an open loop, a request waits while this many are in flight. The wait shows in `queueMs`.
                         duration:
                           pattern: ^(?:([0-9]{1,9}(?:\.[0-9]{1,9})?)(ms|s|m|h)){1,4}$
                           x-kubernetes-int-or-string: true
@@ -268,13 +545,13 @@ spec:
                           - message: must be a duration with its unit, such as 200ms, 30s or 1h30m, from 1ms to 720h
                             rule: type(self) == string && duration(self) >= duration('1ms') && duration(self) <= duration('720h')
                           description: 'How long each point is measured, after the warm-up. Default: `30s`, unless `requests`
-                            is given.'
+                            is given. At a `speed` with neither, the trace is sent once and whole.'
                         requests:
                           maximum: 10000000
                           minimum: 1
                           type: integer
-                          description: How many requests each repeat of a point sends. Equal to the concurrency, it is one
-                            burst.
+                          description: How many requests each repeat of a point sends, over all pods. Equal to the concurrency,
+                            it is one burst.
                         warmup:
                           pattern: ^(?:([0-9]{1,9}(?:\.[0-9]{1,9})?)(ms|s|m|h)){1,4}$
                           x-kubernetes-int-or-string: true
@@ -282,7 +559,7 @@ spec:
                           - message: must be a duration with its unit, such as 200ms, 30s or 1h30m, from 0s to 720h
                             rule: type(self) == string && duration(self) >= duration('0s') && duration(self) <= duration('720h')
                           description: 'Unmeasured load before each point. Default: a quarter of `duration`, at most `30s`;
-                            none with `requests`.'
+                            none without it.'
                         maxErrorRate:
                           description: 'Above this share of failures a point does not count, and from 50 requests on it stops.
                             Default: `0.2`.'
@@ -292,11 +569,16 @@ spec:
                             rule: self >= 0.0 && self <= 1.0
                       type: object
                       x-kubernetes-validations:
-                      - message: give duration or requests, not both
-                        rule: '!(has(self.duration) && has(self.requests))'
-                      - message: requests must be at least the highest concurrency (64 by default), or that load is never
-                          reached
-                        rule: '!has(self.requests) || (has(self.concurrency) ? self.concurrency : [64]).all(c, c <= self.requests)'
+                      - message: give only one of concurrency, rate and speed
+                        rule: '[has(self.concurrency), has(self.rate), has(self.speed)].filter(given, given).size() <= 1'
+                      - message: give only one of duration and requests
+                        rule: '[has(self.duration), has(self.requests)].filter(given, given).size() <= 1'
+                      - message: requests must be at least the highest concurrency, or that load is never reached
+                        rule: '!has(self.requests) || !has(self.concurrency) || self.concurrency.all(c, c <= self.requests)'
+                      - message: 'arrivals and burstiness shape a rate: add rate'
+                        rule: has(self.rate) || !(has(self.arrivals) || has(self.burstiness))
+                      - message: 'arrivals: gamma and burstiness go together'
+                        rule: '!has(self.arrivals) || (self.arrivals == ''gamma'') == has(self.burstiness)'
                       description: How hard and how long to drive the engine.
                     slo:
                       properties:
@@ -306,7 +588,7 @@ spec:
                           x-kubernetes-validations:
                           - message: must be a duration with its unit, such as 200ms, 30s or 1h30m, from 1ms to 720h
                             rule: type(self) == string && duration(self) >= duration('1ms') && duration(self) <= duration('720h')
-                          description: The longest time to first token that a good request may have.
+                          description: The longest time to first token that a good request may have, its `queueMs` included.
                         tpot:
                           pattern: ^(?:([0-9]{1,9}(?:\.[0-9]{1,9})?)(ms|s|m|h)){1,4}$
                           x-kubernetes-int-or-string: true
@@ -320,7 +602,7 @@ spec:
                           x-kubernetes-validations:
                           - message: must be a duration with its unit, such as 200ms, 30s or 1h30m, from 1ms to 720h
                             rule: type(self) == string && duration(self) >= duration('1ms') && duration(self) <= duration('720h')
-                          description: The longest end-to-end latency that a good request may have.
+                          description: The longest end-to-end latency that a good request may have, its `queueMs` included.
                         attainment:
                           description: 'The share of all requests, failures included, that must be good for a point to meet
                             the SLO. Default: `0.99`.'
@@ -329,6 +611,9 @@ spec:
                           - message: 'must be from 0 to 1: write 99% as 0.99'
                             rule: self >= 0.0 && self <= 1.0
                       type: object
+                      x-kubernetes-validations:
+                      - message: 'attainment needs a limit beside it: add ttft, tpot or e2e'
+                        rule: '!has(self.attainment) || self.attainment == 0.99 || has(self.ttft) || has(self.tpot) || has(self.e2e)'
                       description: Replaces the benchmark's `slo` whole; `{}` opts out.
                     repeats:
                       maximum: 30
@@ -338,6 +623,15 @@ spec:
                   required:
                   - name
                   type: object
+                  x-kubernetes-validations:
+                  - message: 'load.speed scales a trace''s arrival times: add workload.trace, or use load.rate'
+                    rule: '!has(self.load) || !has(self.load.speed) || (has(self.workload) && has(self.workload.trace))'
+                  - message: 'load.maxInFlight bounds an open loop: add load.rate, or remove it'
+                    rule: '!has(self.load) || !has(self.load.maxInFlight) || has(self.load.rate) || (has(self.workload) &&
+                      has(self.workload.trace)) && !has(self.load.concurrency)'
+                  - message: load.requests must be at least the highest concurrency, which is 64 by default
+                    rule: '!has(self.load) || !has(self.load.requests) || has(self.load.concurrency) || has(self.load.rate)
+                      || (has(self.workload) && has(self.workload.trace)) || self.load.requests >= 64'
                 maxItems: 16
                 minItems: 1
                 type: array
@@ -352,7 +646,7 @@ spec:
                     x-kubernetes-validations:
                     - message: must be a duration with its unit, such as 200ms, 30s or 1h30m, from 1ms to 720h
                       rule: type(self) == string && duration(self) >= duration('1ms') && duration(self) <= duration('720h')
-                    description: The longest time to first token that a good request may have.
+                    description: The longest time to first token that a good request may have, its `queueMs` included.
                   tpot:
                     pattern: ^(?:([0-9]{1,9}(?:\.[0-9]{1,9})?)(ms|s|m|h)){1,4}$
                     x-kubernetes-int-or-string: true
@@ -366,7 +660,7 @@ spec:
                     x-kubernetes-validations:
                     - message: must be a duration with its unit, such as 200ms, 30s or 1h30m, from 1ms to 720h
                       rule: type(self) == string && duration(self) >= duration('1ms') && duration(self) <= duration('720h')
-                    description: The longest end-to-end latency that a good request may have.
+                    description: The longest end-to-end latency that a good request may have, its `queueMs` included.
                   attainment:
                     description: 'The share of all requests, failures included, that must be good for a point to meet the
                       SLO. Default: `0.99`.'
@@ -375,6 +669,9 @@ spec:
                     - message: 'must be from 0 to 1: write 99% as 0.99'
                       rule: self >= 0.0 && self <= 1.0
                 type: object
+                x-kubernetes-validations:
+                - message: 'attainment needs a limit beside it: add ttft, tpot or e2e'
+                  rule: '!has(self.attainment) || self.attainment == 0.99 || has(self.ttft) || has(self.tpot) || has(self.e2e)'
                 description: The limits that a good request meets. Editing it scores the stored measurements again, and starts
                   no pod.
               repeats:
@@ -390,13 +687,19 @@ spec:
                 type: integer
               loadgen:
                 properties:
+                  replicas:
+                    description: 'How many pods share the load. Each runs up to one process for each core that it requests.
+                      Default: `1`.'
+                    maximum: 32
+                    minimum: 1
+                    type: integer
                   podTemplate:
                     type: object
                     description: A strategic merge patch for the load generator's Pod (`metadata` and `spec`). Its container
                       is `loadgen`.
                     x-kubernetes-preserve-unknown-fields: true
                 type: object
-                description: The load generator's pod.
+                description: The load generator's pods.
               pendingTimeout:
                 description: 'How long an attempt may wait for its pods to be scheduled and started. Default: `2h`.'
                 pattern: ^(?:([0-9]{1,9}(?:\.[0-9]{1,9})?)(ms|s|m|h)){1,4}$
@@ -471,9 +774,11 @@ spec:
                     format: date-time
                     type: string
                     description: When it succeeded or failed.
-                  loadgenPodUid:
-                    type: string
-                    description: The load generator's pod in this attempt.
+                  loadgenPodUids:
+                    description: The load generator's pods in this attempt.
+                    items:
+                      type: string
+                    type: array
                   enginePodUid:
                     type: string
                     description: The engine's pod in this attempt.
@@ -587,11 +892,18 @@ spec:
               summary:
                 properties:
                   scenario:
-                    description: The first scenario.
+                    description: The scenario's name.
                     type: string
                   concurrency:
-                    description: The load of its best point.
+                    minimum: 1
                     type: integer
+                    description: The number of clients, in a closed loop.
+                  rate:
+                    type: number
+                    description: The requests a second that were asked for, in an open loop.
+                  speed:
+                    type: number
+                    description: How many times as fast as recorded a trace was sent.
                   outputTokensPerSecond:
                     description: Output tokens per second at that point.
                     type: number
@@ -609,7 +921,6 @@ spec:
                     type: boolean
                 required:
                 - scenario
-                - concurrency
                 - outputTokensPerSecond
                 type: object
                 description: The first scenario's best point, rounded for `kubectl get`.
@@ -621,8 +932,15 @@ spec:
                       description: The scenario's name.
                       type: string
                     concurrency:
-                      description: The number of clients.
+                      minimum: 1
                       type: integer
+                      description: The number of clients, in a closed loop.
+                    rate:
+                      type: number
+                      description: The requests a second that were asked for, in an open loop.
+                    speed:
+                      type: number
+                      description: How many times as fast as recorded a trace was sent.
                     repeats:
                       description: How many measurements the figures cover.
                       type: integer
@@ -651,6 +969,10 @@ spec:
                           type: object
                           additionalProperties:
                             type: integer
+                        correct:
+                          type: integer
+                          description: Successes whose answer held the needle and followed the JSON Schema. Absent if there
+                            is neither.
                         resent:
                           description: 'Requests written again on a new connection, as the server had closed their idle one
                             and left them unread. Default: `0`.'
@@ -659,7 +981,7 @@ spec:
                       - succeeded
                       - failed
                       type: object
-                      description: The requests sent in the window.
+                      description: The requests that were due in the window.
                     tokens:
                       properties:
                         input:
@@ -789,6 +1111,35 @@ spec:
                       - max
                       type: object
                       description: End-to-end latency.
+                    queueMs:
+                      properties:
+                        mean:
+                          description: The mean.
+                          type: number
+                        p50:
+                          description: The median.
+                          type: number
+                        p90:
+                          description: The 90th percentile.
+                          type: number
+                        p95:
+                          description: The 95th percentile.
+                          type: number
+                        p99:
+                          description: The 99th percentile.
+                          type: number
+                        max:
+                          description: The largest value.
+                          type: number
+                      required:
+                      - mean
+                      - p50
+                      - p90
+                      - p95
+                      - p99
+                      - max
+                      type: object
+                      description: In an open loop, from when a request was due until it was sent.
                     throughput:
                       properties:
                         requestsPerSecond:
@@ -822,7 +1173,7 @@ spec:
                     goodput:
                       properties:
                         requestsPerSecond:
-                          description: Successes that met every limit, per second.
+                          description: Successes that met every limit and passed any answer check, per second.
                           type: number
                         outputTokensPerSecond:
                           description: Their output tokens per second.
@@ -882,7 +1233,6 @@ spec:
                       type: array
                   required:
                   - scenario
-                  - concurrency
                   - repeats
                   - seconds
                   - peakConcurrency

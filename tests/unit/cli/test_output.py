@@ -11,7 +11,7 @@ from inferbench_core import verdict
 from inferbench_core.status import Failure, Run, Status
 from support.kube import manifest
 from support.pipeline import NOW, failure, measurement, reply, spec
-from support.specs import scenario, simulated
+from support.specs import dataset, scenario, simulated
 from support.system import ROOT
 
 STARTED = Status(run=Run(id="run", spec_hash="hash", attempt=1, started_at=NOW))
@@ -51,12 +51,14 @@ def test_plan_lists_every_mistake_and_exits_2():
 @pytest.mark.parametrize("location", ["pvc://files/a/b", "a/b", "./a/b"])
 def test_claims_and_relative_paths_are_found_from_the_manifest(tmp_path, location):
     (tmp_path / "a/b").mkdir(parents=True)
-    found = localize(spec(model={"name": "m", "tokenizer": location}), tmp_path, {"files": tmp_path})
-    assert found.model.tokenizer == str(tmp_path / "a/b")
+    written = spec(model={"name": "m", "tokenizer": location}, scenarios=[scenario(workload=dataset(location))])
+    found, paths = localize(written, tmp_path, {("pvc", "files"): tmp_path})
+    assert found.model.tokenizer == paths[location] == str(tmp_path / "a/b")
 
 
 @pytest.mark.parametrize(
-    ("location", "message"), [("pvc://other/a", "--claim other=FOLDER"), ("a.gguf", "does not exist")]
+    ("location", "message"),
+    [("pvc://other/a", "--claim other=FOLDER"), ("a.gguf", "does not exist"), ("~nobody-here/a", "does not exist")],
 )
 def test_a_missing_file_is_named(tmp_path, location, message):
     with pytest.raises(BadInputError, match=message):

@@ -8,7 +8,7 @@ from inferbench_core.manifest import MAX_MANIFEST_BYTES, ManifestError, parse_ma
 from inferbench_core.planning import least_seconds, next_point, points, resolve, spec_hash, with_live_fields
 from inferbench_core.schema import seconds
 from support.pipeline import measurement, reply, spec
-from support.specs import MISTAKES, MODEL, ODDITIES, scenario, simulated
+from support.specs import MISTAKES, MODEL, ODDITIES, SUBTLE_MISTAKES, scenario, simulated
 
 CLEAN = """\
 apiVersion: inferbench.dev/v1alpha1
@@ -21,7 +21,7 @@ spec:
 """
 
 
-@pytest.mark.parametrize(("data", "path", "remedy"), MISTAKES)
+@pytest.mark.parametrize(("data", "path", "remedy"), MISTAKES + SUBTLE_MISTAKES)
 def test_a_mistake_is_refused_with_its_path_and_remedy(data, path, remedy):
     with pytest.raises(ManifestError) as refusal:
         parse_spec(data)
@@ -41,8 +41,8 @@ def test_an_unusual_spec_is_accepted_and_survives_being_stored(data):
         (simulated(slo={"tfft": "1s"}), "spec.slo.tfft: unknown field; did you mean ttft?"),
         (simulated(run_id="1"), "spec.run_id: unknown field; did you mean runId?"),
         (
-            simulated(scenario(rate=[5])),
-            "spec.scenarios[0].load.rate: unknown field; the fields here are concurrency, ",
+            simulated(scenario(search={})),
+            "spec.scenarios[0].load.search: unknown field; the fields here are concurrency, ",
         ),
         (simulated(scenario(concurrency=8)), "spec.scenarios[0].load.concurrency: must be a list"),
         (simulated(args=["--share", 0.9]), "spec.engine.args[1]: must be text: put the value in quotes"),

@@ -8,6 +8,7 @@ from hypothesis import strategies as st
 from inferbench_core.measurement import fit_rows, stored_row_bytes
 from inferbench_core.statistics import quantiles
 from support.pipeline import failure, measurement, reasons, reply, result, result_of
+from support.specs import scenario
 
 
 def test_one_request_alone():
@@ -137,3 +138,48 @@ def test_a_sampled_repeat_weighs_as_much_as_all_its_requests():
     found = result_of(many, few, slo={"ttft": "200ms"})
     assert len(many.rows) < 100
     assert (found.ttft_ms.p50, found.ttft_ms.mean, found.goodput.attainment) == (100, 140, 0.9)
+
+
+@pytest.mark.parametrize(
+    ("slo", "attainment"), [({"ttft": "149ms"}, 0.5), ({"e2e": "229ms"}, 0.5), ({"e2e": "230ms"}, 1)]
+)
+def test_queue_time_counts_against_the_slo_and_not_in_the_latencies(slo, attainment):
+    found = result_of(measurement([reply(), reply(60, queue_ns=50 * 10**6)], rate=100), slo=slo)
+    assert (found.queue_ms.max, found.ttft_ms.max, found.goodput.attainment) == (50, 100, attainment)
+    assert result([reply()]).queue_ms is None
+
+
+def test_a_request_belongs_to_the_stage_in_which_it_was_due():
+    replies = [reply(100, stage="warm-up", queue_ns=200 * 10**6), reply(1500, queue_ns=600 * 10**6)]
+    found = result_of(measurement(replies, 1000, rate=1))
+    assert (found.requests.succeeded, found.queue_ms.p50, found.throughput.requests_per_second) == (1, 600, 1)
+
+
+@pytest.mark.parametrize(("late", "expected"), [(4, []), (5, ["ClientSaturated"])])
+def test_an_open_loop_that_sends_late_says_so(late, expected):
+    replies = [reply(number, send_lag_ns=11 * 10**6 * (number < late)) for number in range(100)]
+    assert reasons(result_of(measurement(replies, rate=1000))) == expected
+
+
+def test_a_wrong_answer_is_a_success_and_no_goodput():
+    checked = [scenario(request={"jsonSchema": "{}"}, concurrency=[1])]
+    found = result([reply(), reply(wrong=True)], scenarios=checked, slo={"ttft": "1s"})
+    assert (found.requests.succeeded, found.requests.correct, found.goodput.attainment) == (2, 1, 0.5)
+    assert result([reply()]).requests.correct is None
+
+
+@pytest.mark.parametrize(
+    ("slo", "met"), [({"ttft": "180ms", "tpot": "45ms"}, True), ({"ttft": "179ms"}, False), ({"tpot": "44ms"}, False)]
+)
+def test_an_unstreamed_reply_meets_only_the_limits_that_it_surely_does(slo, met):
+    assert result_of(measurement([reply(after_ms=[180], tokens=5)], streamed=False), slo=slo).goodput.slo_met is met
+
+
+@pytest.mark.parametrize(("served", "expected"), [(0, ["StuckRequests"]), (2, ["StuckRequests"]), (60, [])])
+def test_clients_that_hang_from_the_warm_up_on_are_no_load(served, expected):
+    replies = [failure(-500, 3000, "Timeout", "warm-up")] * 6 + [reply(0, [100, 2000])] * served
+    assert reasons(result(replies, duration_ms=2000)) == expected
+
+
+def test_marked_rows_are_reported():
+    assert reasons(result([reply(), reply(marked=True)])) == ["PromptsReused"]

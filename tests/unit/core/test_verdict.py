@@ -41,8 +41,8 @@ def sweep(last_point=None):
         (measurement([reply(after_ms=[9000], ttft_doubt_ns=20 * MS)]), []),
         (measurement([reply()] * 9 + [reply(late_chunks=1)]), ["ClientSaturated"]),
         (measurement([reply()] * 99 + [reply(late_chunks=1)]), []),
-        (measurement([reply(turnaround_ns=10 * MS)]), ["ClientSaturated"]),
-        (measurement([reply(after_ms=[2], turnaround_ns=MS // 2)]), []),
+        (measurement([reply(send_lag_ns=10 * MS)]), ["ClientSaturated"]),
+        (measurement([reply(after_ms=[2], send_lag_ns=MS // 2)]), []),
         (measurement([reply()], stopped_early=True, clock_step_ns=5 * MS), ["ClockStepped"]),
     ],
 )

@@ -1,82 +1,184 @@
-"""The closed loop, against a server whose latency the test chooses."""
+"""Both loops, against a server whose latency the test chooses."""
 
 import heapq
-from collections import Counter
+import json
+from collections import Counter, deque
+from dataclasses import dataclass, field
 
-from inferbench_loadgen.pacing import ClosedLoop
-from inferbench_loadgen.wire import Drive, Window, frame, take_frames
+import msgspec
+
+from inferbench_loadgen.pacing import ClosedLoop, OpenLoop
+from inferbench_loadgen.wire import Conversation, Drive, Reply, Turn, Window, frame, take_frames
 
 MS = 10**6
+PLENTY = 2000
 
 
-def drive(
-    concurrency=1, requests=None, duration_ms=None, warmup_ms=0, latency_ms=100, fails=lambda n: False, start_ms=0
-):
-    """The pacer at its end, and the stage and time of each send."""
-    load = Drive("", 0, None, concurrency, requests, duration_ms and duration_ms * MS, warmup_ms * MS, 10**12, 0.2)
-    pacer = ClosedLoop(load, start_ms * MS)
-    due, ending, sends = [pacer.first_due_ns(client) for client in range(concurrency)], [], []
-    for now_ns in range(start_ms * MS, 60_000 * MS, 10 * MS):
+class Supply:
+    def __init__(self, dues_ms, turns=1):
+        openings = [b'{"messages":[{"content":"first"}', *[b',{"content":"later"}'] * (turns - 1)]
+        turns = [Turn(opening, b"]}") for opening in openings]
+        self.left = deque(Conversation(index, round(ms * MS), turns) for index, ms in enumerate(dues_ms))
+        self.pop = self.left.popleft
+
+    @property
+    def exhausted(self):
+        return not self.left
+
+    def peek(self):
+        return self.left[0] if self.left else None
+
+
+@dataclass
+class Outcome:
+    pacer: object
+    sends: list = field(default_factory=list)  # stage and time
+    jobs: list = field(default_factory=list)
+    replies: list = field(default_factory=list)
+
+
+def follow(pacer, now_ns, latency_ms=100, fails=lambda number: False, send_ms=0, tick_ms=10):
+    outcome, ending = Outcome(pacer), []
+    while now_ns < 60_000 * MS:
         while ending and ending[0][0] <= now_ns:
-            _, stage, failed = heapq.heappop(ending)
-            heapq.heappush(due, pacer.end(stage, failed, now_ns))
+            _, number, job, sent_ns = heapq.heappop(ending)
+            reply = Reply(job.stage, sent_ns, now_ns, answer='say "it"', error="Http500" if fails(number) else None)
+            pacer.end(job, reply, now_ns)
+            outcome.replies.append(reply)
+        outcome.replies += pacer.given_up(now_ns)
         if pacer.is_over(now_ns):
-            return pacer, sends
-        while due and due[0] <= now_ns and (stage := pacer.next_stage(now_ns)):
-            heapq.heappop(due)
-            pacer.begin(stage)
-            pacer.sent(stage, now_ns)
-            heapq.heappush(ending, (now_ns + latency_ms * MS, stage, fails(len(sends))))
-            sends.append((stage, now_ns // MS))
+            return outcome
+        while job := pacer.begin_next(now_ns):
+            latency_ns = (latency_ms(len(outcome.sends)) if callable(latency_ms) else latency_ms) * MS
+            heapq.heappush(ending, (now_ns + latency_ns, len(outcome.sends), job, now_ns))
+            outcome.sends.append((job.stage, now_ns / MS))
+            outcome.jobs.append(job)
+            now_ns += round(send_ms * MS)
+        now_ns += round(tick_ms * MS)
     raise AssertionError("it never ended")
 
 
+def drive(duration_ms, warmup_ms, timeout_ms=10**6, think_ms=0, **fields):
+    times = {"warmup_ns": warmup_ms * MS, "timeout_ns": timeout_ms * MS, "think_ns": think_ms * MS}
+    return Drive(
+        address="", port=0, duration_ns=duration_ms and duration_ms * MS, max_error_rate=0.2, **times, **fields
+    )
+
+
+def closed(concurrency=1, requests=PLENTY, duration_ms=None, warmup_ms=0, start_ms=0, turns=1, think_ms=0, **server):
+    first_due_ns = [warmup_ms * MS * client // concurrency for client in range(concurrency)]
+    load = drive(duration_ms, warmup_ms, think_ms=think_ms, first_due_ns=first_due_ns)
+    pacer = ClosedLoop(load, start_ms * MS, Supply([0] * PLENTY, turns), Supply([0] * requests, turns))
+    return follow(pacer, start_ms * MS, **server)
+
+
+def opened(gap_ms, requests=PLENTY, duration_ms=None, warmup_ms=0, start_ms=0, turns=1, limits=(), **server):
+    warmup, measured = Supply(range(0, warmup_ms, gap_ms)), Supply(range(0, requests * gap_ms, gap_ms), turns)
+    pacer = OpenLoop(drive(duration_ms, warmup_ms, **dict(limits)), start_ms * MS, warmup, measured)
+    return follow(pacer, start_ms * MS, **server)
+
+
+def times(outcome):
+    return [ms for _, ms in outcome.sends]
+
+
 def test_as_many_requests_as_clients_are_one_burst():
-    assert drive(concurrency=150, requests=150)[1] == [("measured", 0)] * 150
+    assert closed(concurrency=150, requests=150).sends == [("measured", 0)] * 150
 
 
 def test_exactly_the_requests_asked_for_are_sent():
-    assert [ms for _, ms in drive(concurrency=2, requests=5)[1]] == [0, 0, 100, 100, 200]
+    assert times(closed(concurrency=2, requests=5)) == [0, 0, 100, 100, 200]
 
 
 def test_the_clients_start_up_is_not_taken_from_the_window():
-    pacer, sends = drive(duration_ms=10_000, start_ms=4000)
-    assert (len(sends), pacer.window) == (100, Window(4000 * MS, 14_000 * MS))
-
-
-def test_clients_start_staggered_over_the_warm_up():
-    _, sends = drive(concurrency=4, duration_ms=1000, warmup_ms=400, latency_ms=500)
-    assert sends[:5] == [("warm-up", 0), ("warm-up", 100), ("warm-up", 200), ("warm-up", 300), ("measured", 500)]
+    for outcome in (closed(duration_ms=10_000, start_ms=4000), opened(100, duration_ms=10_000, start_ms=4000)):
+        assert (len(outcome.sends), outcome.pacer.window) == (100, Window(4000 * MS, 14_000 * MS))
 
 
 def test_the_load_stays_on_until_the_windows_last_request_has_ended():
-    _, sends = drive(concurrency=2, duration_ms=250, warmup_ms=100, latency_ms=200)
+    sends = closed(concurrency=2, duration_ms=250, warmup_ms=100, latency_ms=200).sends
     assert sends == [("warm-up", 0), ("warm-up", 50), ("measured", 200), ("measured", 250), ("cool-down", 400)]
+    stages = [stage for stage, _ in opened(100, duration_ms=200, warmup_ms=100, latency_ms=250).sends]
+    assert stages == ["warm-up", "measured", "measured", "cool-down", "cool-down"]
 
 
-def test_counted_requests_wait_for_the_warm_up_to_drain():
-    pacer, sends = drive(concurrency=2, requests=2, warmup_ms=100, latency_ms=200)
-    assert (sends[2:], pacer.window.start_ns) == ([("measured", 250)] * 2, 250 * MS)
+def test_a_warm_up_with_no_window_only_drains():
+    assert closed(concurrency=2, duration_ms=0, warmup_ms=100, latency_ms=200).sends == [
+        ("warm-up", 0),
+        ("warm-up", 50),
+    ]
+    assert opened(50, duration_ms=0, warmup_ms=100, latency_ms=200).sends == [("warm-up", 0), ("warm-up", 50)]
 
 
 def test_too_many_errors_stop_a_point_from_fifty_requests_on():
-    pacer, sends = drive(duration_ms=50_000, fails=lambda number: number % 2)
-    assert (len(sends), pacer.stopped_early, pacer.window.end_ns) == (50, True, 5000 * MS)
+    outcome = closed(duration_ms=50_000, fails=lambda number: number % 2)
+    assert (len(outcome.sends), outcome.pacer.stopped_early, outcome.pacer.window.end_ns) == (50, True, 5000 * MS)
 
 
 def test_errors_at_the_limit_do_not_stop_a_point():
-    pacer, sends = drive(requests=100, fails=lambda number: number % 5 == 4)
-    assert (len(sends), pacer.stopped_early) == (100, False)
+    outcome = closed(requests=100, fails=lambda number: number % 5 == 4)
+    assert (len(outcome.sends), outcome.pacer.stopped_early) == (100, False)
+
+
+def test_failures_that_end_first_do_not_stop_a_point():
+    outcome = closed(512, 1024, fails=lambda number: not number % 10, latency_ms=lambda n: 2000 if n % 10 else 10)
+    assert (len(outcome.sends), outcome.pacer.stopped_early) == (1024, False)
 
 
 def test_a_failing_warm_up_does_not_spin_and_stops_nothing():
-    pacer, sends = drive(requests=1, warmup_ms=11_000, latency_ms=10, fails=lambda number: number < 100)
-    assert (Counter(stage for stage, _ in sends), pacer.stopped_early) == ({"warm-up": 100, "measured": 1}, False)
+    outcome = closed(duration_ms=10, warmup_ms=11_000, latency_ms=10, fails=lambda number: number < 100)
+    assert Counter(stage for stage, _ in outcome.sends) == {"warm-up": 100, "measured": 1}
+    assert not outcome.pacer.stopped_early
+
+
+def test_a_turn_follows_the_think_time_and_carries_the_replies():
+    outcome = closed(requests=2, turns=3, think_ms=50)
+    assert times(outcome) == [0, 150, 300, 400, 550, 700]
+    said = [message["content"] for message in json.loads(outcome.jobs[2].body)["messages"]]
+    assert said == ["first", 'say "it"', "later", 'say "it"', "later"]
+
+
+def test_a_failure_ends_its_conversation():
+    assert [job.turn for job in closed(requests=2, turns=3, fails=lambda number: number == 1).jobs] == [0, 1, 0, 1, 2]
+
+
+def test_later_turns_do_not_move_an_open_loops_arrivals():
+    outcome = opened(200, requests=2, turns=2, limits={"think_ms": 150})
+    assert times(outcome) == [0, 200, 250, 450]
+
+
+def test_the_cost_of_sending_does_not_pile_up():
+    assert times(opened(5, requests=2000, send_ms=0.5, tick_ms=0.5))[-1] == 9995  # not about 11 s
+
+
+def test_a_slow_engine_does_not_slow_an_open_loop():
+    assert times(opened(10, requests=150, latency_ms=5000)) == list(range(0, 1500, 10))
+
+
+def test_waiting_for_room_is_queue_time_and_no_lag_of_the_client():
+    replies = opened(10, requests=3, limits={"max_in_flight": 1}).replies
+    assert [(reply.queue_ns / MS, reply.send_lag_ns) for reply in replies] == [(0, 0), (90, 0), (180, 0)]
+
+
+def test_a_late_send_is_queue_time_and_lag():
+    replies = opened(10, requests=3, send_ms=30).replies
+    assert [(reply.queue_ns / MS, reply.send_lag_ns / MS) for reply in replies] == [(0, 0), (20, 20), (40, 40)]
+
+
+def test_every_request_that_was_due_in_the_window_is_sent_or_fails():
+    outcome = opened(50, duration_ms=1000, limits={"max_in_flight": 1, "timeout_ms": 500})
+    errors = Counter(reply.error for reply in outcome.replies if reply.stage == "measured")
+    assert errors == {None: 15, "NeverSent": 5}
+
+
+def test_requests_that_wait_when_a_point_stops_are_failures():
+    outcome = opened(10, duration_ms=20_000, limits={"max_in_flight": 1}, fails=lambda number: True)
+    assert Counter(reply.error for reply in outcome.replies) == {"Http500": 50, "NeverSent": 450}
 
 
 def test_frames_come_out_whole_however_they_arrive():
     buffer, found = bytearray(), []
-    for byte in frame(b"one") + frame(b"") + frame(b"three") + frame(b"cut")[:-1]:
+    for byte in frame("one") + frame("") + frame("three") + frame("cut")[:-1]:
         buffer.append(byte)
-        found += take_frames(buffer)
-    assert found == [b"one", b"", b"three"]
+        found += map(msgspec.msgpack.decode, take_frames(buffer))
+    assert found == ["one", "", "three"]

@@ -1,17 +1,21 @@
 """From the bytes of a reply to its figures. Most cases are faults that users met in other benchmark tools."""
 
+import json
+
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from inferbench_loadgen.generator import count_tokens
-from inferbench_loadgen.stream import MAX_LINE_BYTES, Stream
-from inferbench_loadgen.tokenizer import Tokenizer
-from support.pipeline import at, result, spec
+from inferbench_loadgen.review import Review
+from inferbench_loadgen.stream import MAX_BODY_BYTES, MAX_LINE_BYTES, Stream, WholeReply
+from inferbench_loadgen.workloads.script import Ask, Script
+from support.pipeline import at, measurement, result, result_of, spec
 from support.streams import DONE, HEAD, LAST_CHUNK, chunk, delta, event, text, usage, whole_reply
 
 USAGE_AND_DONE = (usage(5), DONE)
-WORDS = Tokenizer("words", lambda text: len(text.split()))
+count_tokens = Review(
+    spec().scenarios[0], Script(lambda index: [Ask([], 4, 16)]), lambda text: len(text.split())
+).complete
 
 
 def five_tokens(make=lambda finish: delta(finish, content=" word"), finish="length", tail=USAGE_AND_DONE):
@@ -35,7 +39,7 @@ def decode(timed_events):
 
 def figures(reply):
     if not reply.error:
-        count_tokens([reply], spec().scenarios[0], WORDS)
+        count_tokens(reply)
     found = result([reply])
     return (
         found.ttft_ms.p50,
@@ -99,15 +103,64 @@ def test_tokens_are_not_chunks():
     assert figures(reply) == (100, 40, 40, 5.714, 140, 8)
 
 
+def test_a_bare_finish_after_chunks_of_several_tokens_is_no_chunk():
+    events = [delta(content=" a b c d"), delta(content=" e f g h"), delta("length", content=""), usage(8)]
+    assert figures(decode(zip((100, 140, 141, 141), events, strict=True)))[1:3] == (40, 40)
+
+
+def test_the_answer_leaves_reasoning_out():
+    stream = Stream("measured", at(0))
+    stream.feed(whole_reply(delta(reasoning="hmm"), delta("stop", content="yes"), usage(2)), at(1), at(1))
+    assert stream.reply(keep_answer=True).answer == "yes"
+
+
+def unstreamed(choice, head=b"HTTP/1.1 200 OK\r\ncontent-length: %d\r\n\r\n", **fields):
+    body = json.dumps({"choices": [choice | {"finish_reason": "stop"}], **fields}, indent=1).encode()
+    stream = WholeReply("measured", at(0))
+    stream.feed(head.replace(b"%d", b"%d" % len(body)) + body[:9], at(50), at(49))
+    stream.feed(body[9:], at(180), at(179))
+    if not stream.complete:
+        stream.abort("Disconnected", "closed", at(200))
+    count_tokens(reply := stream.reply())
+    return reply
+
+
+THOUGHT = {"message": {"role": "assistant", "reasoning_content": "a b c ", "content": "d e"}}
+
+
+@pytest.mark.parametrize(
+    "reply",
+    [
+        unstreamed(THOUGHT),
+        unstreamed(THOUGHT, b"HTTP/1.0 200 OK\r\n\r\n"),
+        unstreamed({"text": "a b c d e"}),
+        unstreamed(
+            {"message": {"content": None, "tool_calls": [{"function": {"name": "a ", "arguments": "b c d e"}}]}}
+        ),
+        unstreamed({"message": {"role": "assistant", "content": ""}}, usage={"completion_tokens": 5}),
+    ],
+)
+def test_an_unstreamed_reply_has_its_tokens_and_its_e2e_alone(reply):
+    found = result_of(measurement([reply], streamed=False))
+    assert (found.tokens.output, found.e2e_ms.p50) == (5, 180)
+    assert (found.ttft_ms, found.tpot_ms, found.itl_ms) == (None, None, None)
+
+
+def test_an_unstreamed_reply_can_fail_inside_status_200():
+    assert unstreamed(THOUGHT, error={"message": "died"}).error == "StreamError"
+    assert unstreamed({"text": ""}).error == "NoOutput"
+    assert "limit" in unstreamed({"text": "x" * MAX_BODY_BYTES}).message
+
+
 def test_without_usage_the_whole_text_is_tokenized_once():
     reply = decode([(100, delta(content="un")), (120, delta(content="broken")), (140, delta("stop", content=" word"))])
-    count_tokens([reply], spec().scenarios[0], WORDS)
+    count_tokens(reply)
     assert (reply.input_tokens, reply.output_tokens) == (16, 2)
 
 
 def test_without_usage_empty_text_is_no_success():
     reply = decode([(100, delta(content="")), (120, delta("stop"))])
-    count_tokens([reply], spec().scenarios[0], WORDS)
+    count_tokens(reply)
     assert result([reply]).requests.errors == {"NoOutput": 1}
 
 
@@ -168,7 +221,7 @@ TRICKY = whole_reply(
 
 def outcome(reads):
     reply = read([(100, data) for data in reads if data])
-    return reply.error, reply.chunks, reply.text
+    return reply.error, reply.chunks, reply.answer
 
 
 def test_a_reply_split_anywhere_reads_the_same():

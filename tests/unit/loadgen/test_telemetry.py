@@ -4,7 +4,6 @@ from prometheus_client import generate_latest
 from inferbench_core.measurement import Point
 from inferbench_loadgen.dcgm import ENERGY, MAX_STORED_REFRESHES, MEMORY, POWER, UTILIZATION, read_page, telemetry
 from inferbench_loadgen.metrics import Metrics
-from inferbench_loadgen.wire import Report, Window
 from support.pipeline import at, failure, measurement, reply, result_of
 
 OWN = 'namespace="team",pod="engine"'
@@ -79,13 +78,18 @@ def test_a_long_window_is_thinned_and_keeps_its_peak():
 def test_metrics_count_the_measured_requests():
     metrics = Metrics("first")
     replies = [reply(), reply(after_ms=[400]), reply(stage="warm-up"), failure()]
-    metrics.observe_report(
-        Point(scenario="chat", concurrency=8, repeat=1), True, Report(replies, Window(), in_flight=8)
-    )
+    metrics.observe_replies(Point(scenario="chat", concurrency=8, repeat=1), True, True, replies, in_flight=8)
     metrics.observe_gpus(read_page(page({UTILIZATION: 50}), "team", "engine", 0))
 
     def value(name, **labels):
-        point = {"benchmark": "first", "scenario": "chat", "concurrency": "8", "simulated": "true"}
+        point = {
+            "benchmark": "first",
+            "scenario": "chat",
+            "concurrency": "8",
+            "rate": "",
+            "speed": "",
+            "simulated": "true",
+        }
         return metrics.registry.get_sample_value(f"inferbench_{name}", point | labels)
 
     assert (value("requests_total", outcome="Success"), value("requests_total", outcome="Http500")) == (2, 1)

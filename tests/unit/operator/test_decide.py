@@ -8,13 +8,13 @@ import pytest
 from inferbench_core.manifest import parse_spec
 from inferbench_core.measurement import Point
 from inferbench_core.planning import resolve
-from inferbench_core.protocol import LoadgenState, RunPlan
+from inferbench_core.protocol import LoadgenState, RunPlan, combined
 from inferbench_core.status import Failure, Status
 from inferbench_operator.decide import decide
 from inferbench_operator.events import events
 from inferbench_operator.identity import Family, Owner
 from inferbench_operator.manifests import Image, engine_pod, loadgen_job
-from inferbench_operator.snapshot import Bind, Commit, Create, Delete, Snapshot, Start
+from inferbench_operator.snapshot import Bind, Commit, Create, Delete, Release, Snapshot, Start
 from support.pipeline import NOW, measurement, reply
 from support.specs import simulated
 
@@ -58,7 +58,7 @@ def healthy(**changes):
         plan=RunPlan(benchmark="first", spec=resolve(SPEC), token="token"),
         job=JOB,
         children=[JOB, engine()],
-        loadgen_pod=loadgen(),
+        loadgen_pods=[loadgen()],
         engine_pod=engine(),
         loadgen=LoadgenState(ready=True, bound=True),
         gpu_products={"node": "NVIDIA-A30"},
@@ -90,6 +90,47 @@ def test_each_state_of_the_load_generator_has_one_next_step(state, expected):
     assert decide(replace(seen, status=decision.status)) == decision
 
 
+IDLE = LoadgenState(ready=True, bound=True)
+ARMING = IDLE.replace(point=FIRST, busy=True)
+ARMED = ARMING.replace(armed=True)
+SENDING = ARMED.replace(signalled=True)
+DONE = SENDING.replace(busy=False, measured=True)
+
+
+@pytest.mark.parametrize(
+    ("states", "expected"),
+    [
+        ([IDLE, LoadgenState(ready=True)], [Bind]),
+        ([ARMED, IDLE], [Start]),  # the operator died between two calls
+        ([ARMED, ARMING], []),
+        ([ARMED, ARMED], [Release]),
+        ([DONE, ARMED], [Release]),
+        ([DONE, SENDING], []),
+        ([DONE, DONE], [Commit]),
+    ],
+)
+def test_pods_move_on_together(states, expected):
+    assert [type(action) for action in decide(healthy(loadgen=combined(states))).actions] == expected
+
+
+def test_a_crashed_loadgen_pod_is_the_cause_when_the_job_removes_its_sibling():
+    seen = healthy(loadgen_pods=[loadgen(phase="Failed", containerStatuses=exited("loadgen", 1))], loadgen=None)
+    run = seen.status.run.replace(loadgen_pod_uids=["loadgen", "sibling"])
+    assert decide(replace(seen, status=seen.status.replace(run=run))).status.failure.reason == "LoadgenFailed"
+
+
+def test_a_refused_commit_is_tried_again_for_a_while_however_old_the_run():
+    seen = healthy(loadgen=DONE, refusal="exceeded quota", now=NOW + timedelta(hours=3))
+    assert (decide(seen).status.phase, decide(seen).actions) == ("Running", [Commit(FIRST, 1)])
+    assert decide(replace(seen, refused_s=301)).status.failure.reason == "StoreRefused"
+
+
+def test_a_failure_to_read_the_spec_ends_with_its_cause():
+    halted = decide(healthy(spec=None, problem=Failure(reason="InvalidSpec", message="spec.x: unknown field"))).status
+    assert halted.failure.reason == "InvalidSpec"
+    assert decide(healthy(status=halted)).status.failure is None
+
+
 @pytest.mark.parametrize(("ready", "expected"), [(False, []), (True, [Create])])
 def test_no_gpu_is_claimed_until_the_load_generator_is_ready(ready, expected):
     seen = healthy(status=ACCEPTED.status, engine_pod=None, loadgen=LoadgenState(ready=ready))
@@ -110,7 +151,7 @@ EVICTION = [{"type": "DisruptionTarget", "status": "True", "reason": "Preemption
         ({"engine_pod": None}, "PodLost"),
         ({"engine_pod": engine(conditions=EVICTION, containerStatuses=exited("engine", 0))}, "PreemptionByScheduler"),
         ({"engine_pod": engine(phase="Failed", reason="Evicted", containerStatuses=exited("engine", 137))}, "Evicted"),
-        ({"loadgen_pod": loadgen(phase="Succeeded", containerStatuses=exited("loadgen", 0))}, "PodLost"),
+        ({"loadgen_pods": [loadgen(phase="Succeeded", containerStatuses=exited("loadgen", 0))]}, "PodLost"),
         ({"loadgen": None, "loadgen_silent_s": 121}, "LoadgenSilent"),
         ({"loadgen": LoadgenState(ready=True, bound=True, failure=UNREACHABLE)}, "Unreachable"),
     ],

@@ -86,11 +86,19 @@ def test_a_template_adds_to_the_pod_but_cannot_undo_what_a_run_relies_on():
     assert pod_spec["containers"][0]["resources"]["limits"] == {"nvidia.com/gpu": 1, "memory": "8Gi"}
 
 
-@pytest.mark.parametrize(
-    "template", [{"spec": "x"}, {"metadata": []}, {"spec": {"tolerations": {"key": "a"}}}, {"spec": {"env": 1}}]
-)
-def test_a_malformed_template_still_gives_a_pod_for_the_api_server_to_refuse(template):
-    assert pod(gpu={}, engine={"podTemplate": template})["kind"] == "Pod"
+def test_a_templates_node_affinity_narrows_the_choice_of_gpu():
+    zones = [{"matchExpressions": [{"key": "zone", "operator": "In", "values": [zone]}]} for zone in "ab"]
+    affinity = {"nodeAffinity": {"requiredDuringSchedulingIgnoredDuringExecution": {"nodeSelectorTerms": zones}}}
+    found = pod(gpu={"model": "A10G"}, engine={"podTemplate": {"spec": {"affinity": affinity}}})["spec"]["affinity"]
+    terms = found["nodeAffinity"]["requiredDuringSchedulingIgnoredDuringExecution"]["nodeSelectorTerms"]
+    assert [[each["values"] for each in term["matchExpressions"]] for term in terms] == [
+        [[zone], ["NVIDIA-A10G"]] for zone in "ab"
+    ]
+
+
+def test_a_simulator_from_another_image_is_still_restricted():
+    (container,) = pod(engine={"type": "simulator", "image": "mirror/inferbench:1"})["spec"]["containers"]
+    assert (container["image"], container["securityContext"]["runAsNonRoot"]) == ("mirror/inferbench:1", True)
 
 
 @pytest.mark.parametrize(

@@ -1,0 +1,75 @@
+"""A run's datasets and traces, read once, and the script of each point."""
+
+from collections.abc import Mapping
+
+from inferbench_core.planning import points
+from inferbench_core.protocol import Assignment
+from inferbench_core.scenario import Dataset, Scenario
+from inferbench_core.spec import Spec
+from inferbench_loadgen.errors import LoadgenError
+from inferbench_loadgen.sources.datasets import read_dataset
+from inferbench_loadgen.sources.traces import Trace, read_trace
+from inferbench_loadgen.workloads import dataset, replay, synthetic
+from inferbench_loadgen.workloads.prose import CountTokens, Prose
+from inferbench_loadgen.workloads.script import Script
+
+
+class Library:
+    def __init__(self, spec: Spec, paths: Mapping[str, str]) -> None:
+        """`paths` says where this machine has the spec's files."""
+        self._spec = spec
+        self.traces: dict[str, Trace] = {}  # by scenario
+        self._shelves: dict[tuple[object, ...], dataset.Shelf] = {}
+        self._count_tokens: CountTokens | None = None
+        self._prose: Prose | None = None
+        for scenario in spec.scenarios:
+            if not (source := scenario.workload.source):
+                continue
+            path = paths.get(source.url, source.url)
+            try:
+                if not isinstance(source, Dataset):
+                    self.traces[scenario.name] = read_trace(path, source.format)
+                elif _reading(source) not in self._shelves:
+                    conversations = read_dataset(path, source.format, source.column, source.multi_turn)
+                    self._shelves[_reading(source)] = dataset.Shelf(conversations, spec.seed)
+            except OSError as error:
+                message = f"The dataset of {scenario.name} cannot be kept in a temporary file: {error}"
+                raise LoadgenError("DataUnavailable", message, "Make room in TMPDIR.") from error
+
+    def use_tokenizer(self, count_tokens: CountTokens) -> None:
+        self._count_tokens = count_tokens
+        if not all(scenario.workload.dataset for scenario in self._spec.scenarios):
+            self._prose = Prose(count_tokens)
+
+    def script(self, scenario: Scenario, assignment: Assignment) -> Script:
+        spec, point, workload = self._spec, assignment.point, scenario.workload
+        # An endpoint outlives an attempt, and may still have the prompts of an interrupted point in its cache.
+        attempt = assignment.attempt if spec.endpoint else 1
+        fresh = f"{spec.seed}/{point.title}/{point.repeat}/{attempt}"
+        if source := workload.dataset:
+            assert self._count_tokens
+            shelf, readers = self._shelves[_reading(source)], self._readers(source)
+            share = [each for each in points(spec) if each.scenario in readers]
+            first, last = (len(shelf) * (share.index(point) + step) // len(share) for step in (0, 1))
+            return dataset.script(source, shelf, self._count_tokens, fresh, range(first, last), attempt > 1)
+        assert self._prose
+        if not workload.synthetic:
+            return replay.script(self.traces[scenario.name], self._prose, fresh)
+        pool = workload.synthetic.pool and f"{spec.seed}/pool {workload.synthetic.pool}/{point.repeat}"
+        lengths = pool or f"{spec.seed}/{scenario.name}/{point.repeat}"
+        return synthetic.script(
+            workload.synthetic, self._prose, synthetic.Seeds(fresh, pool or fresh, f"{lengths}/lengths")
+        )
+
+    def close(self) -> None:
+        for shelf in self._shelves.values():
+            shelf.close()
+
+    def _readers(self, source: Dataset) -> set[str]:
+        """The scenarios that send the same file's rows."""
+        scenarios = self._spec.scenarios
+        return {each.name for each in scenarios if each.workload.dataset and each.workload.dataset.url == source.url}
+
+
+def _reading(source: Dataset) -> tuple[object, ...]:
+    return source.url, source.format, source.column, source.multi_turn

@@ -1,0 +1,103 @@
+"""Text of an exact length in tokens: sentences made of words that are one token each."""
+
+import hashlib
+import itertools
+from collections.abc import Callable
+from importlib.resources import files
+
+import numpy as np
+from numpy.typing import NDArray
+
+from inferbench_loadgen.errors import LoadgenError
+
+CountTokens = Callable[[str], int]
+
+# Each word stands for its class in words.txt.
+SENTENCES = (
+    "Opener big noun saw the noun in the big noun .",
+    "Opener noun in the noun often saw the big noun , because the noun is big .",
+    "Lead , the big noun saw the noun in the noun .",
+    "Opener noun can often see the big noun in the noun .",
+    "Lead we saw the big noun , because we can see the noun in the big noun .",
+    "Opener big noun in the noun is often big .",
+    "Opener noun saw the noun because the big noun saw the noun .",
+    "Lead , we can see the noun in the big noun because the noun is big .",
+)
+MIN_NOUNS = 64
+CHECKED_TOKENS = 2000
+
+
+def draws(seed: str, count: int) -> NDArray[np.uint32]:
+    """The same for one seed on every machine and version. A longer run of them begins with the shorter one."""
+    return np.frombuffer(hashlib.shake_128(seed.encode()).digest(4 * count), "<u4")
+
+
+def shares(seed: str, count: int) -> list[float]:
+    """Uniform, and strictly between 0 and 1."""
+    return [(draw + 0.5) / 2**32 for draw in draws(seed, count).tolist()]
+
+
+class Prose:
+    def __init__(self, count_tokens: CountTokens) -> None:
+        self._count_tokens = count_tokens
+        classes = _single_token_classes(count_tokens)
+        self.nouns = [word.strip() for word in classes["noun"]]
+        # Each sentence is followed once by each other one, and then it all repeats.
+        sentences = [each.split() for pair in itertools.permutations(SENTENCES, 2) for each in pair]
+        slots = [name for sentence in sentences for name in sentence]
+        firsts = dict(zip(classes, itertools.accumulate(map(len, classes.values()), initial=0), strict=False))
+        self._words = np.array([word for words in classes.values() for word in words], object)
+        self._firsts = np.array([firsts[name] for name in slots])
+        self._sizes = np.array([len(classes[name]) for name in slots])
+        self._starts = [index for index, name in enumerate(slots) if name in ("Opener", "Lead")]
+        if len(self.nouns) < MIN_NOUNS or count_tokens(self.text(CHECKED_TOKENS, "check")) != CHECKED_TOKENS:
+            raise _unusable()
+
+    def text(self, tokens: int, seed: str, continues: bool = False) -> str:
+        """If it `continues` other text, it begins with a space, and the lengths add up."""
+        numbers = draws(seed, tokens + 1)
+        slots = (self._starts[numbers[0] % len(self._starts)] + np.arange(tokens)) % len(self._sizes)
+        words = self._words[self._firsts[slots] + numbers[1:] % self._sizes[slots]].tolist()
+        if tokens > 4 and words[-2] not in ".,":
+            words[-1] = "."
+        text = "".join(words)
+        return text if continues else text[1:]
+
+    def length(self, phrase: str) -> int:
+        """Of a phrase that continues other text."""
+        return self._count_tokens(f"The{phrase}") - self._count_tokens("The")
+
+
+def _single_token_classes(count_tokens: CountTokens) -> dict[str, list[str]]:
+    """Words come with their space. Those that open a sentence must be one token without it too."""
+    classes: dict[str, list[str]] = {}
+    for word in files(__package__).joinpath("words.txt").read_text("utf-8").split():
+        if word.endswith(":"):
+            words = classes[word[:-1]] = []
+        elif word.islower() or count_tokens(word) == 1:
+            words.append(f" {word}")
+    if not classes["Opener"]:
+        raise _unusable()
+    opener = classes["Opener"][0].strip()
+    classes = {name: _single_tokens(words, opener, count_tokens) for name, words in classes.items()}
+    if not all(classes.values()):
+        raise _unusable()
+    return classes | {",": [","], ".": ["."]}
+
+
+def _single_tokens(words: list[str], opener: str, count_tokens: CountTokens) -> list[str]:
+    """By halving, because each count may be a call to the engine."""
+    if count_tokens(opener + "".join(words)) == 1 + len(words):
+        return words
+    if len(words) == 1:
+        return []
+    middle = len(words) // 2
+    return _single_tokens(words[:middle], opener, count_tokens) + _single_tokens(words[middle:], opener, count_tokens)
+
+
+def _unusable() -> LoadgenError:
+    return LoadgenError(
+        "TokenizerUnusable",
+        "The tokenizer does not keep common English words whole, so prompts cannot have an exact length.",
+        "Check that model.tokenizer is the model's own.",
+    )

@@ -1,0 +1,55 @@
+"""What a point would send, with no socket."""
+
+import json
+import re
+from itertools import islice
+from typing import NamedTuple
+
+from inferbench_core.planning import points
+from inferbench_core.protocol import Assignment
+from inferbench_loadgen import requests
+from inferbench_loadgen.lanes import Traffic, lanes, nanoseconds
+from inferbench_loadgen.wire import Drive
+from inferbench_loadgen.workloads.library import Library
+
+
+def count(text):
+    """Long words take two tokens, as does a first word with an r in it."""
+    words = re.findall(r"\w+|[^\w\s]", text)
+    return sum(1 + (len(word) > 7) for word in words) + ("r" in words[0])
+
+
+class Sent(NamedTuple):
+    index: int
+    due_ns: int
+    bodies: list  # of each turn; later ones lack the history
+
+    @property
+    def prompt(self):
+        return self.bodies[0].get("prompt") or self.bodies[0]["messages"][-1]["content"]
+
+
+def lanes_of(spec, number=0, cores=1, **assignment):
+    assignment = Assignment(point=points(spec)[number], **assignment)
+    scenario, library = spec.scenario(assignment.point.scenario), Library(spec, {})
+    library.use_tokenizer(count)
+    script, settings = library.script(scenario, assignment), requests.settings(spec.model.name, scenario)
+    traffic = Traffic(scenario, assignment, script, library.traces.get(scenario.name), settings, spec.seed)
+    drive = Drive(address="", port=0, warmup_ns=nanoseconds(scenario.load.warmup), timeout_ns=1, max_error_rate=1)
+    return lanes(traffic, drive, cores)
+
+
+def read(conversations, most):
+    def body(turn):
+        return json.loads(re.sub(b"^,", b'{"messages":[', turn.opening) + turn.closing)
+
+    return [Sent(each.index, each.due_ns, list(map(body, each.turns))) for each in islice(conversations, most)]
+
+
+def sent(spec, number=0, most=20, warmup=False, **assignment):
+    (lane,) = lanes_of(spec, number, **assignment)
+    return read(lane.warmup if warmup else lane.measured, most)
+
+
+def prompts(*arguments, **options):
+    return [each.prompt for each in sent(*arguments, **options)]
