@@ -1,44 +1,50 @@
-// An OpenAI-compatible streaming server that keeps time and records what it really sent,
+// An OpenAI-compatible server that keeps time and records what it really sent,
 // so that a load generator's figures can be held against the truth. Loopback only.
 //
-//   metronome PORT TTFT_MS ITL_MS LIFETIME_S
+//   metronome PORT TTFT_MS ITL_MS LIFETIME_S TRUTH_FILE [KEY_AND_CERTIFICATE_PEM]
 //
-// POST /v1/chat/completions  streams max_tokens chunks of one token each
-// GET  /truth                a line for each finished request: when it arrived, and when its first and
-//                            last token left, in nanoseconds on the wall clock
+// It answers /v1/chat/completions and /v1/completions with max_tokens tokens, a chunk each if streamed.
+// TRUTH_FILE gets a Truth for each finished request, in nanoseconds on the wall clock, and is zero after the last.
 //
 // A request arrives when the kernel received its last byte and a token leaves just before its write,
-// so any lag of this server is part of the truth, not of the client's error.
+// so any lag of this server is part of the truth, not of the client's error. TLS runs in memory to keep that so.
 #define _GNU_SOURCE
 #include <arpa/inet.h>
 #include <fcntl.h>
 #include <netinet/tcp.h>
+#include <openssl/ssl.h>
 #include <signal.h>
+#include <stdbool.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/epoll.h>
+#include <sys/mman.h>
 #include <sys/resource.h>
 #include <sys/socket.h>
 #include <sys/timerfd.h>
 #include <time.h>
 #include <unistd.h>
 
-enum { MAX_FD = 65536, MAX_TRUTHS = 1 << 22, READ_SIZE = 65536, BATCH = 256, SECOND_NS = 1000000000 };
+enum { MAX_FD = 65536, MAX_TRUTHS = 1 << 22, MAX_TOKENS = 8192 };
+enum { IO_SIZE = 65536, BATCH = 256, SECOND_NS = 1000000000 };
 
 typedef long long Nanoseconds;
-typedef struct { Nanoseconds arrived, first, last; } Truth;
+typedef struct { Nanoseconds arrived, first, last; long long tokens; } Truth;
 typedef struct { Nanoseconds due; int fd, generation; } Timer;
 typedef struct {
   char *in;
   size_t have;
   int generation, sent, wanted, prompt_tokens;
+  bool chat, streamed, json;
+  SSL *tls;
   Truth truth;
 } Conn;
 
 static Conn conns[MAX_FD];
 static Timer heap[4 * MAX_FD];
-static Truth truths[MAX_TRUTHS];
+static Truth *truths;
+static SSL_CTX *tls_context;
 static int timers, finished;
 static Nanoseconds ttft, itl;
 
@@ -70,85 +76,172 @@ static Timer pop_timer(void) {
 
 static void hang_up(int fd) {
   free(conns[fd].in);
+  SSL_free(conns[fd].tls);
   conns[fd] = (Conn){.generation = conns[fd].generation + 1};
   close(fd);
 }
 
-static void reply_truth(int fd) {
-  fcntl(fd, F_SETFL, 0);  // the reply may be larger than the socket's buffer
-  dprintf(fd, "HTTP/1.1 200 OK\r\nconnection: close\r\n\r\n");
-  for (Truth *t = truths; t < truths + finished; t++) dprintf(fd, "%lld %lld %lld\n", t->arrived, t->first, t->last);
-  hang_up(fd);
+// When the write began, or 0 if the client left or is a socket buffer behind.
+static Nanoseconds transmit(int fd, const char *data, int size) {
+  static char encrypted[IO_SIZE];
+  SSL *tls = conns[fd].tls;
+  if (tls) {
+    if (size) SSL_write(tls, data, size);
+    size = BIO_read(SSL_get_wbio(tls), encrypted, sizeof encrypted);
+    data = encrypted;
+  }
+  Nanoseconds began = now();
+  return size <= 0 || write(fd, data, size) == size ? began : (hang_up(fd), 0);
 }
 
 static int frame(char *out, const char *event) {
   return sprintf(out, "%zx\r\ndata: %s\n\n\r\n", strlen(event) + 8, event);
 }
 
-#define HEAD                                                                                 \
-  "{\"id\":\"cmpl-5f1c0e8d2b7a4c39a6e1d04f7b9c2e83\",\"object\":\"chat.completion.chunk\"," \
+#define HEAD(object)                                                                \
+  "{\"id\":\"cmpl-5f1c0e8d2b7a4c39a6e1d04f7b9c2e83\",\"object\":\"" object "\"," \
   "\"created\":1767225600,\"model\":\"metronome\","
-#define TOKEN HEAD "\"choices\":[{\"index\":0,\"delta\":{\"content\":\" the\"},\"logprobs\":null,\"finish_reason\":"
+#define CHUNK HEAD("chat.completion.chunk")
+#define TEXT HEAD("text_completion")
+#define CHOICE(output) "\"choices\":[{\"index\":0," output ",\"logprobs\":null,\"finish_reason\":%s}]"
+#define MESSAGE "\"message\":{\"role\":\"assistant\",\"content\":\"%s\"}"
+#define USAGE "\"usage\":{\"prompt_tokens\":%d,\"completion_tokens\":%d,\"total_tokens\":%d}}"
+#define COUNTS(c) c->prompt_tokens, c->wanted, c->prompt_tokens + c->wanted
+#define OK "HTTP/1.1 200 OK\r\ncontent-type: "
 
-static void send_token(Timer timer) {
+static const char *token_text(const Conn *c, int position) {
+  if (c->json && position == 1) return "{\\\"answer\\\":\\\"";
+  return c->json && position == c->wanted ? "\\\"}" : " the";
+}
+
+static int token_chunk(char *out, const Conn *c, int position) {
+  char event[512];
+  bool last = position == c->wanted;
+  sprintf(event, c->chat ? CHUNK CHOICE("\"delta\":{\"content\":\"%s\"}") "}" : TEXT CHOICE("\"text\":\"%s\"") "}",
+          token_text(c, position), last ? "\"length\"" : "null");
+  int size = frame(out, event);
+  if (!last) return size;
+  sprintf(event, c->chat ? CHUNK "\"choices\":[]," USAGE : TEXT "\"choices\":[]," USAGE, COUNTS(c));
+  size += frame(out + size, event);
+  size += frame(out + size, "[DONE]");
+  return size + sprintf(out + size, "0\r\n\r\n");
+}
+
+static int whole_reply(char *out, const Conn *c) {
+  static char text[4 * MAX_TOKENS + 32], body[sizeof text + 512];
+  char *end = text;
+  for (int position = 1; position <= c->wanted; position++) end = stpcpy(end, token_text(c, position));
+  int size = sprintf(body, c->chat ? HEAD("chat.completion") CHOICE(MESSAGE) "," USAGE : TEXT CHOICE("\"text\":\"%s\"") "," USAGE,
+                     text, "\"length\"", COUNTS(c));
+  return sprintf(out, OK "application/json\r\ncontent-length: %d\r\n\r\n%s", size, body);
+}
+
+static int next_output(char *out, const Conn *c) {
+  static char middle[2][512];  // formatted once, as the server's core is the limit at 2,048 streams
+  if (!c->streamed) return whole_reply(out, c);
+  if (c->sent == 1 || c->sent == c->wanted) return token_chunk(out, c, c->sent);
+  if (!*middle[c->chat]) token_chunk(middle[c->chat], c, c->sent);
+  return stpcpy(out, middle[c->chat]) - out;
+}
+
+static void send_due(Timer timer) {
+  static char out[IO_SIZE];
   Conn *c = &conns[timer.fd];
-  char usage[512], out[2048];
-  int last = ++c->sent == c->wanted;
-  int size = frame(out, last ? TOKEN "\"length\"}]}" : TOKEN "null}]}");
-  if (last) {
-    sprintf(usage, HEAD "\"choices\":[],\"usage\":{\"prompt_tokens\":%d,\"completion_tokens\":%d}}", c->prompt_tokens, c->sent);
-    size += frame(out + size, usage);
-    size += frame(out + size, "[DONE]");
-    size += sprintf(out + size, "0\r\n\r\n");
-  }
-  c->truth.last = now();
-  if (write(timer.fd, out, size) != size) return hang_up(timer.fd);  // the client left, or is a socket buffer behind
-  if (c->sent == 1) c->truth.first = c->truth.last;
-  if (!last) schedule(timer.due + itl, timer.fd);
+  c->sent = c->streamed ? c->sent + 1 : c->wanted;
+  Nanoseconds left = transmit(timer.fd, out, next_output(out, c));
+  if (!left) return;
+  c->truth.first = c->truth.first ?: left;
+  c->truth.last = left;
+  if (c->sent < c->wanted) schedule(timer.due + itl, timer.fd);
   else if (finished < MAX_TRUTHS) truths[finished++] = c->truth;
 }
 
-static int number_after(const char *text, const char *key) {
-  const char *at = strcasestr(text, key);
-  return at ? atoi(at + strlen(key) + strspn(at + strlen(key), ": ")) : 0;
+// A prompt cannot be taken for a key, as its quotes are escaped.
+static const char *value_of(const char *body, const char *key) {
+  const char *at = strstr(body, key);
+  return at ? at + strlen(key) + strspn(at + strlen(key), ": ") : "";
 }
 
-static void start_stream(int fd, const char *body, Nanoseconds arrived) {
+static void start_reply(int fd, const char *body, bool chat, Nanoseconds arrived) {
+  static const char head[] = OK "text/event-stream\r\ntransfer-encoding: chunked\r\n\r\n";
   Conn *c = &conns[fd];
-  c->wanted = number_after(body, "\"max_tokens\"") ?: 16;
+  int wanted = atoi(value_of(body, "\"max_tokens\"")) ?: atoi(value_of(body, "\"max_completion_tokens\"")) ?: 16;
+  c->wanted = wanted > 0 && wanted < MAX_TOKENS ? wanted : MAX_TOKENS;
   c->prompt_tokens = strlen(body) / 4;
   c->sent = 0;
-  c->truth.arrived = arrived;
-  dprintf(fd, "HTTP/1.1 200 OK\r\ncontent-type: text/event-stream\r\ntransfer-encoding: chunked\r\n\r\n");
-  schedule(arrived + ttft, fd);
+  c->chat = chat;
+  c->streamed = *value_of(body, "\"stream\"") == 't';
+  c->json = *value_of(body, "\"response_format\"") == '{';
+  c->truth = (Truth){.arrived = arrived, .tokens = c->wanted};
+  if (!c->streamed) schedule(arrived + ttft + (c->wanted - 1) * itl, fd);
+  else if (transmit(fd, head, sizeof head - 1)) schedule(arrived + ttft, fd);
+}
+
+static void append(Conn *c, const char *data, int size) {
+  c->in = realloc(c->in, c->have + size + 1);
+  memcpy(c->in + c->have, data, size);
+  c->in[c->have += size] = 0;
 }
 
 static void receive(int fd) {
+  static const char not_found[] = "HTTP/1.1 404 Not Found\r\ncontent-length: 0\r\n\r\n";
+  static char data[IO_SIZE];
   Conn *c = &conns[fd];
   char control[CMSG_SPACE(sizeof(struct timespec))];
-  c->in = realloc(c->in, c->have + READ_SIZE + 1);
-  struct iovec into = {c->in + c->have, READ_SIZE};
+  struct iovec into = {data, sizeof data};
   struct msghdr message = {.msg_iov = &into, .msg_iovlen = 1, .msg_control = control, .msg_controllen = sizeof control};
-  ssize_t size = recvmsg(fd, &message, 0);
+  int size = recvmsg(fd, &message, 0);
   if (size <= 0) return hang_up(fd);
-  c->in[c->have += size] = 0;
+  if (c->tls) {
+    BIO_write(SSL_get_rbio(c->tls), data, size);
+    while ((size = SSL_read(c->tls, data, sizeof data)) > 0) append(c, data, size);
+    if (!transmit(fd, NULL, 0)) return;  // what the handshake has to say
+  } else {
+    append(c, data, size);
+  }
 
-  char *body = strstr(c->in, "\r\n\r\n");
-  if (!body || strlen(body += 4) < (size_t)number_after(c->in, "\r\ncontent-length")) return;
+  char *body = c->have ? strstr(c->in, "\r\n\r\n") : NULL;
+  if (!body) return;
+  char *length = strcasestr(c->in, "\r\ncontent-length:");
+  if (length && c->in + c->have - (body + 4) < atoi(strchr(length, ':') + 1)) return;
   c->have = 0;
   struct cmsghdr *stamp = CMSG_FIRSTHDR(&message);
-  if (!strncmp(c->in, "POST /v1/chat/completions", 25))
-    start_stream(fd, body, stamp ? nanoseconds(*(struct timespec *)CMSG_DATA(stamp)) : now());
-  else if (!strncmp(c->in, "GET /truth", 10)) reply_truth(fd);
-  else dprintf(fd, "HTTP/1.1 404 Not Found\r\ncontent-length: 0\r\n\r\n");
+  bool chat = !strncmp(c->in, "POST /v1/chat/completions", 25);
+  if (chat || !strncmp(c->in, "POST /v1/completions", 20))
+    start_reply(fd, body + 4, chat, stamp ? nanoseconds(*(struct timespec *)CMSG_DATA(stamp)) : now());
+  else transmit(fd, not_found, sizeof not_found - 1);
 }
 
 static void watch(int poller, int fd) {
   epoll_ctl(poller, EPOLL_CTL_ADD, fd, &(struct epoll_event){.events = EPOLLIN, .data.fd = fd});
 }
 
+static void welcome(int poller, int fd) {
+  watch(poller, fd);
+  if (!tls_context) return;
+  SSL *tls = conns[fd].tls = SSL_new(tls_context);
+  SSL_set_bio(tls, BIO_new(BIO_s_mem()), BIO_new(BIO_s_mem()));
+  SSL_set_accept_state(tls);
+}
+
+static bool map_truths(const char *path) {
+  int fd = open(path, O_RDWR | O_CREAT | O_TRUNC, 0644);
+  if (fd < 0 || ftruncate(fd, MAX_TRUTHS * sizeof(Truth))) return false;
+  truths = mmap(NULL, MAX_TRUTHS * sizeof(Truth), PROT_WRITE, MAP_SHARED, fd, 0);
+  return truths != MAP_FAILED;
+}
+
+static bool load_certificate(const char *pem) {
+  tls_context = SSL_CTX_new(TLS_server_method());
+  return SSL_CTX_use_certificate_chain_file(tls_context, pem) == 1 &&
+         SSL_CTX_use_PrivateKey_file(tls_context, pem, SSL_FILETYPE_PEM) == 1;
+}
+
 int main(int argc, char **argv) {
-  if (argc != 5) return fprintf(stderr, "usage: metronome PORT TTFT_MS ITL_MS LIFETIME_S\n"), 2;
+  if (argc != 6 && argc != 7)
+    return fprintf(stderr, "usage: metronome PORT TTFT_MS ITL_MS LIFETIME_S TRUTH_FILE [KEY_AND_CERTIFICATE_PEM]\n"), 2;
+  if (!map_truths(argv[5])) return perror(argv[5]), 1;
+  if (argc == 7 && !load_certificate(argv[6])) return fprintf(stderr, "metronome: cannot load %s\n", argv[6]), 1;
   ttft = atof(argv[2]) * 1e6;
   itl = atof(argv[3]) * 1e6;
   alarm(atoi(argv[4]));
@@ -176,12 +269,12 @@ int main(int argc, char **argv) {
     for (int i = 0; i < ready; i++) {
       int fd = events[i].data.fd;
       if (fd == listener)
-        for (int client; (client = accept4(listener, NULL, NULL, SOCK_NONBLOCK)) >= 0;) watch(poller, client);
+        for (int client; (client = accept4(listener, NULL, NULL, SOCK_NONBLOCK)) >= 0;) welcome(poller, client);
       else if (fd != clock) receive(fd);
     }
     for (int sent = 0; sent < BATCH && timers && heap[0].due <= now(); sent++) {
       Timer timer = pop_timer();
-      if (timer.generation == conns[timer.fd].generation) send_token(timer);
+      if (timer.generation == conns[timer.fd].generation) send_due(timer);
     }
   }
 }
