@@ -1,0 +1,150 @@
+"""What every part stands on: a server on one core, and a watched client on the other."""
+
+import contextlib
+import os
+import signal
+import socket
+import subprocess
+import time
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+from typing import NamedTuple
+
+import httpx
+import numpy as np
+import pandas as pd
+import psutil
+
+TTFT_MS = 100
+ITL_MS = 19.5  # so that 1,024 streams offer just over 50,000 tokens/s, waits for first tokens included
+LIFETIME_S = 1200  # of any server or client
+SAMPLE_S = 0.1
+# Clients have all that they need on disk, and talk to the loopback server only.
+OFFLINE = {"HF_HUB_OFFLINE": "1", "HF_HUB_DISABLE_TELEMETRY": "1", "DO_NOT_TRACK": "1", "no_proxy": "*"}
+
+
+class BenchError(Exception):
+    """A run gave no figure that could be trusted."""
+
+
+class Rig(NamedTuple):
+    folder: Path
+    server_core: int
+    client_core: int
+    scale: float
+
+    def scaled(self, size: int) -> int:
+        return max(1, round(size * self.scale))
+
+
+class Usage(NamedTuple):
+    """Of a process and all its descendants."""
+
+    times_s: np.ndarray  # on the wall clock
+    cpu_s: np.ndarray  # used by each of those times
+    peak_mib: float
+
+    def cpu_s_between(self, start_s: float, end_s: float) -> float:
+        before, after = np.interp([start_s, end_s], self.times_s, self.cpu_s)
+        return float(after - before)
+
+
+class Server(NamedTuple):
+    port: int
+    process: psutil.Process
+
+    @property
+    def url(self) -> str:
+        return f"http://127.0.0.1:{self.port}"
+
+
+def compiled(rig: Rig, name: str, *flags: str) -> Path:
+    if not (program := rig.folder / name).exists():
+        subprocess.check_call(["cc", "-O2", "-o", program, Path(__file__).with_name(f"{name}.c"), *flags])
+    return program
+
+
+@contextlib.contextmanager
+def running(core: int, command: Sequence[object], log: Path) -> Iterator[subprocess.Popen[bytes]]:
+    pinned = ["taskset", "--cpu-list", str(core), *map(str, command)]
+    with log.open("wb") as output:
+        process = subprocess.Popen(
+            pinned, stdout=output, stderr=output, cwd=log.parent, env=os.environ | OFFLINE, process_group=0
+        )
+    try:
+        yield process
+    finally:
+        with contextlib.suppress(ProcessLookupError):
+            os.killpg(process.pid, signal.SIGKILL)
+        process.wait()
+
+
+def last_lines(log: Path) -> str:
+    return "\n".join(log.read_text(errors="replace").splitlines()[-15:])
+
+
+def free_port() -> int:
+    with socket.create_server(("127.0.0.1", 0)) as free:
+        return int(free.getsockname()[1])
+
+
+@contextlib.contextmanager
+def serving(rig: Rig, port: int, command: Sequence[object], health_path: str | None = None) -> Iterator[Server]:
+    log = rig.folder / "server.log"
+    with running(rig.server_core, command, log) as process:
+        server, deadline = Server(port, psutil.Process(process.pid)), time.monotonic() + 60
+        while not is_ready(server, health_path):
+            if process.poll() is not None or time.monotonic() > deadline:
+                raise BenchError(f"the server did not start:\n{last_lines(log)}")
+            time.sleep(0.05)
+        yield server
+
+
+def is_ready(server: Server, health_path: str | None) -> bool:
+    with contextlib.suppress(OSError, httpx.HTTPError), socket.create_connection(("127.0.0.1", server.port)):
+        return not health_path or httpx.get(server.url + health_path, trust_env=False).is_success
+    return False
+
+
+def metronome(rig: Rig, pem: Path | None = None) -> contextlib.AbstractContextManager[Server]:
+    port, program = free_port(), compiled(rig, "metronome", "-lssl", "-lcrypto")
+    return serving(rig, port, [program, port, TTFT_MS, ITL_MS, LIFETIME_S, rig.folder / "truth", *filter(None, [pem])])
+
+
+def truth(rig: Rig) -> pd.DataFrame:
+    """The last metronome's finished requests, in the order of their arrival."""
+    rows = np.fromfile(rig.folder / "truth", np.int64).reshape(-1, 4)
+    frame = pd.DataFrame(rows[rows[:, 0] > 0], columns=["arrived_ns", "first_ns", "last_ns", "tokens"])
+    frame["ttftMs"] = (frame.first_ns - frame.arrived_ns) / 1e6
+    frame["e2eMs"] = (frame.last_ns - frame.arrived_ns) / 1e6
+    return frame.sort_values("arrived_ns", ignore_index=True)
+
+
+def run_client(rig: Rig, command: Sequence[object], report: Path) -> Usage:
+    """Runs until it ends, which must leave `report`. What it prints is in client.log."""
+    report.unlink(missing_ok=True)
+    log, deadline = rig.folder / "client.log", time.monotonic() + LIFETIME_S
+    samples = [(time.time(), 0.0, 0.0)]
+    with running(rig.client_core, command, log) as process:
+        root = psutil.Process(process.pid)
+        while process.poll() is None and time.monotonic() < deadline:
+            time.sleep(SAMPLE_S)
+            samples.append(sample(root))
+    if not report.exists():
+        raise BenchError(f"the client left no {report.name}:\n{last_lines(log)}")
+    times_s, cpu_s, resident_mib = np.array(samples).T
+    return Usage(times_s, np.maximum.accumulate(cpu_s), resident_mib.max())
+
+
+def sample(root: psutil.Process) -> tuple[float, float, float]:
+    cpu_s, resident_bytes = 0.0, 0
+    for process in [root, *root.children(recursive=True)]:
+        with contextlib.suppress(psutil.NoSuchProcess):
+            cpu_s += cpu_seconds(process)
+            resident_bytes += process.memory_info().rss
+    return time.time(), cpu_s, resident_bytes / 2**20
+
+
+def cpu_seconds(process: psutil.Process) -> float:
+    times = process.cpu_times()
+    return times.user + times.system + times.children_user + times.children_system  # children that have ended
