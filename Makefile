@@ -31,8 +31,8 @@ test-integration: $(INSTALLED) ## Real processes and sockets, and a real API ser
 test-cluster: $(INSTALLED) ## The built image and the chart on the embedded cluster; needs root
 	hack/cluster during $(BIN)/pytest -q tests/cluster $(ARGS)
 
-bench: $(INSTALLED) ## Hold the load generator's figures against the truth; needs two idle cores
-	$(BIN)/python benchmarks/timing.py $(ARGS)
+bench: $(INSTALLED) ## Hold the load generator against the truth and its peers; needs two idle cores. Try ARGS=--help
+	PYTHONPATH=hack $(BIN)/python benchmarks/bench.py $(ARGS)
 
 format: $(INSTALLED) ## Format the code
 	$(BIN)/ruff check --fix-only .

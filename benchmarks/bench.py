@@ -1,0 +1,65 @@
+"""Measure the load generator: all PARTS, or those named. The client has one core, and the server another."""
+
+import os
+import resource
+import sys
+import tempfile
+import time
+from pathlib import Path
+
+import accuracy
+import agreement
+import click
+import model
+import open_loop
+import peers
+import table
+from clients import CLIENTS
+from rig import Rig
+from workloads import CASES
+
+PARTS = ("peers", "accuracy", "open-loop", "million", "agreement")
+
+
+def claim_cores() -> tuple[int, int]:
+    if len(cores := sorted(os.sched_getaffinity(0))) < 2:
+        sys.exit("bench: this needs two cores")
+    os.sched_setaffinity(0, {cores[0]})  # the server's lag is part of the truth, so sampling goes there
+    return cores[0], cores[-1]
+
+
+@click.command(help=__doc__, context_settings={"show_default": True})
+@click.argument("parts", nargs=-1, type=click.Choice(PARTS))
+@click.option("--runs", type=click.IntRange(1), default=1, help="How often to measure each figure.")
+@click.option("--scale", type=click.FloatRange(0, 1, min_open=True), default=1, help="Shrink the load, for a trial.")
+@click.option("--client", "clients", multiple=True, type=click.Choice(list(CLIENTS)), help="Of peers, only these.")
+@click.option("--case", "cases", multiple=True, type=click.Choice(list(CASES)), help="Of accuracy, only these.")
+@click.option("--rate", type=click.IntRange(1000), default=4000, help="Of million, the requests a second.")
+def main(
+    parts: tuple[str, ...], runs: int, scale: float, clients: tuple[str, ...], cases: tuple[str, ...], rate: int
+) -> None:
+    model.main()
+    _, most_files = resource.getrlimit(resource.RLIMIT_NOFILE)
+    resource.setrlimit(resource.RLIMIT_NOFILE, (most_files, most_files))  # for the clients, which inherit it
+    with tempfile.TemporaryDirectory() as scratch:
+        rig = Rig(Path(scratch), *claim_cores(), scale)
+        for part in parts or PARTS:
+            started = time.monotonic()
+            match part:
+                case "peers":
+                    peers.run(rig, [client for client in CLIENTS if client in clients or not clients], runs)
+                case "accuracy":
+                    accuracy.run(rig, cases or list(CASES), runs)
+                case "open-loop":
+                    open_loop.run_schedule(rig, runs)
+                case "million":
+                    open_loop.run_million(rig, rate, runs)
+                case "agreement":
+                    agreement.run(rig, runs)
+            print(f"bench: {part} took {time.monotonic() - started:.0f} s", file=sys.stderr)
+    if table.failures:
+        sys.exit(f"bench: no figures for {', '.join(table.failures)}")
+
+
+if __name__ == "__main__":
+    main()
