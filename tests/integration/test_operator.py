@@ -229,8 +229,8 @@ def test_a_run_goes_on_when_the_quota_allows_it(namespace):
         ("engine", {"nodeSelectr": {"a": "b"}}, 'unknown field "spec.nodeSelectr"'),
         ("engine", {"hostNetwork": True}, "violates PodSecurity"),
         ("loadgen", {"hostNetwork": True}, "violates PodSecurity"),
-        ("loadgen", {"containers": [{"name": "misspelt"}]}, "image: Required value"),
-        ("loadgen", {"containers": "loadgen"}, "cannot unmarshal"),
+        ("loadgen", {"dnsPolicy": "Sometimes"}, 'Unsupported value: "Sometimes"'),
+        ("loadgen", {"hostname": ["loadgen"]}, "cannot unmarshal"),
     ],
 )
 def test_a_pod_that_the_cluster_refuses_fails_the_run(namespace, role, pod_spec, cause):
