@@ -45,4 +45,5 @@ def measured_truth(rig: Rig) -> pd.DataFrame:
 
 
 def warnings(result: Json) -> str:
-    return " ".join(warning["reason"] for warning in result.get("warnings", []))
+    """Each with its first sentence, which leaves out the remedy."""
+    return " ".join(f"{each['reason']}: {each['message'].partition('. ')[0]}." for each in result.get("warnings", []))

@@ -1,7 +1,6 @@
 """The load generator as both drivers see it: prepare, bind to a server, then measure point after point."""
 
 import asyncio
-import contextlib
 import os
 import sys
 import time
@@ -13,7 +12,7 @@ from inferbench_core.measurement import Measurement, fit_rows
 from inferbench_core.protocol import CORES_VARIABLE, Assignment, Progress, Target
 from inferbench_core.scenario import Scenario
 from inferbench_core.spec import Spec
-from inferbench_loadgen import requests
+from inferbench_loadgen import priority, requests
 from inferbench_loadgen.access import Access, access_to
 from inferbench_loadgen.lanes import Traffic, lanes, nanoseconds, planned_requests
 from inferbench_loadgen.metrics import Metrics
@@ -110,7 +109,9 @@ class Generator:
             for reply in report.replies:
                 review.complete(reply)
                 reply.message = server.access.without_key(reply.message)
+            priority.give_way()
             recorder.add(report)
+            priority.give_way()
             self.metrics.observe_replies(
                 assignment.point, server.simulated, scenario.request.stream, report.replies, report.in_flight
             )
@@ -122,7 +123,7 @@ class Generator:
             end_ns = drive.duration_ns and warm_ns + drive.duration_ns
             recorder.add(Report([], Window(warm_ns, end_ns)))
             return
-        with ThreadPoolExecutor(1, initializer=_yield_to_workers) as background:
+        with ThreadPoolExecutor(1, initializer=priority.lower) as background:
             await supervise(shares, start_ns, on_report, background)
 
 
@@ -130,13 +131,6 @@ def _cores() -> int:
     """In a pod, those that it requests. The node's others belong to its neighbours."""
     allowed = len(os.sched_getaffinity(0)) if sys.platform == "linux" else os.cpu_count() or 1
     return max(min(allowed, int(os.environ.get(CORES_VARIABLE, allowed))), 1)
-
-
-def _yield_to_workers() -> None:
-    """On a shared core, a worker that wakes should run at once. Linux keeps a priority for each thread."""
-    if sys.platform == "linux":
-        with contextlib.suppress(OSError):
-            os.nice(19)
 
 
 def _drive_for(scenario: Scenario, server: Server) -> Drive:

@@ -10,6 +10,7 @@ from typing import NamedTuple
 
 import msgspec
 
+from inferbench_loadgen import priority
 from inferbench_loadgen.errors import LoadgenError
 from inferbench_loadgen.wire import Conversation, Drive, Order, Report, frame, take_frames
 
@@ -132,6 +133,7 @@ def _batch(conversations: Iterator[Conversation]) -> bytearray:
     batch = bytearray()
     while len(batch) < SUPPLY_BATCH_BYTES and (conversation := next(conversations, None)):
         batch += frame(conversation)
+        priority.give_way()
     return batch
 
 
