@@ -14,6 +14,10 @@ from inferbench_loadgen.wire import Drive, Reply
 
 # Waking this often bounds how long data can have lain unread, even if the process was stopped meanwhile.
 POLL_NS = 1_000_000
+# With this many connections, waking for each chunk would fill the core and starve the parent that builds requests.
+# A chunk keeps its stamp while it waits.
+CROWD = 512
+CROWD_POLL_NS = 500_000
 # Bursts are cut up, so that neither sends nor first tokens wait long behind other work.
 SENDS_PER_STEP = 8
 READS_PER_STEP = 64
@@ -114,7 +118,8 @@ class Clients:
             waiting = [by_fd[fd] for fd, _ in self._first_tokens.look(0)]
             self._read(waiting, max(self._poller.unread_since_ns, self._first_tokens.unread_since_ns))
         else:
-            events = self._poller.look(timeout_ns)
+            gathers = len(by_fd) > CROWD and self.stamp_balance > 0
+            events = self._poller.look_after(CROWD_POLL_NS, timeout_ns) if gathers else self._poller.look(timeout_ns)
             self._backlog = [by_fd[fd] for fd, event in events if event != select.POLLOUT]
             for client in [by_fd[fd] for fd, event in events if event & select.POLLOUT]:
                 self._on_writable(client)

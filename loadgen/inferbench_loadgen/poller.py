@@ -23,6 +23,15 @@ class Poller:
         )
         self.unread_since_ns = self._looked_ns = time.time_ns()
 
+    def look_after(self, spacing_ns: int, timeout_ns: int) -> list[tuple[int, int]]:
+        """Lets data gather until `spacing_ns` after the last look. If the timeout comes first, it finds nothing."""
+        pause_ns = self._looked_ns + spacing_ns - time.time_ns()
+        if 0 < pause_ns <= spacing_ns and timeout_ns:  # or the clock was stepped back
+            time.sleep(min(pause_ns, timeout_ns) / 1e9)
+            if timeout_ns <= pause_ns:
+                return []
+        return self.look(0)
+
     def look(self, timeout_ns: int) -> list[tuple[int, int]]:
         """All that the last look found must have been read by now."""
         self.unread_since_ns, before_ns = self._looked_ns, time.time_ns()

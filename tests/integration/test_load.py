@@ -8,6 +8,8 @@ import ssl
 import pytest
 import trustme
 
+from inferbench_core.protocol import CORES_VARIABLE
+from inferbench_loadgen.clients import CROWD
 from inferbench_loadgen.errors import LoadgenError
 from inferbench_loadgen.tokenizer import own_tokenizer
 from support.driving import against, results, worker
@@ -31,6 +33,20 @@ async def test_no_pool_caps_the_concurrency(load):
     async with serving(answer_when_all_wait) as server:
         (result,) = await results(against(server.url, scenario(requests=150, **load)))
     assert (result.requests.succeeded, result.peak_concurrency) == (150, 150)
+
+
+@pytest.mark.parametrize("load", [{"concurrency": [CROWD + 1]}, {"rate": [2000], "maxInFlight": CROWD + 1}])
+async def test_a_crowd_on_one_core_loses_no_reply(load, monkeypatch):
+    monkeypatch.setenv(CORES_VARIABLE, "1")
+    everyone = asyncio.Barrier(CROWD + 1)
+
+    async def answer_when_all_wait(call):
+        await everyone.wait()
+        call.writer.write(REPLY)
+
+    async with serving(answer_when_all_wait) as server:
+        (result,) = await results(against(server.url, scenario(requests=2 * (CROWD + 1), **load)))
+    assert (result.requests.succeeded, len(server.calls)) == (2 * (CROWD + 1), 2 * (CROWD + 1))
 
 
 async def test_connections_are_kept():
