@@ -95,6 +95,7 @@ def aiperf(rig: Rig, server: Server, load: Load) -> Report:
 def guidellm(rig: Rig, server: Server, load: Load) -> Report:
     report = rig.folder / "guidellm.json"
     command = [
+        *("env", "GUIDELLM__MAX_WORKER_PROCESSES=1"),  # with its default ten on one core, it sent nothing
         *(install.program("guidellm"), "run", "--disable-console-interactive"),
         *("--backend", f"kind=openai_http,target={server.url},model=bench,validate_backend=false"),
         *("--tokenizer", f"kind=huggingface_auto,model={tokenizer_folder(rig)}"),
