@@ -449,7 +449,8 @@ spec:
                         ignoreEos:
                           type: boolean
                           description: 'Ask the engine to go on to `outputTokens`. Turn it off for a server that refuses `ignore_eos`.
-                            Default: `true`, unless there is a `jsonSchema`.'
+                            Default: `true`, unless `jsonSchema` or `extraBody` asks for JSON or a tool call. A dataset''s
+                            row that does so never gets it.'
                         stream:
                           description: 'Unstreamed replies have no TTFT, TPOT or ITL, and limits on them are held against
                             the whole E2E. Default: `true`.'
@@ -557,8 +558,8 @@ spec:
                           x-kubernetes-validations:
                           - message: must be a duration with its unit, such as 200ms, 30s or 1h30m, from 0s to 720h
                             rule: type(self) == string && duration(self) >= duration('0s') && duration(self) <= duration('720h')
-                          description: 'Unmeasured load before each point. Default: a quarter of `duration`, at most `30s`;
-                            none without it.'
+                          description: 'Unmeasured load before each point. Default: a quarter of `duration`, at most `30s`,
+                            and at a `rate` also one conversation''s `thinkTime`s; none without a `duration`.'
                         maxErrorRate:
                           description: 'Above this share of failures a point does not count, and from 50 requests on it stops.
                             Default: `0.2`.'

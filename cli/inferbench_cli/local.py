@@ -16,7 +16,7 @@ from inferbench_core.protocol import Assignment, Target
 from inferbench_core.schema import seconds
 from inferbench_core.status import Failure, Run, Status
 from inferbench_core.verdict import Activity
-from inferbench_loadgen.errors import LoadgenError
+from inferbench_loadgen.errors import failure_of
 from inferbench_loadgen.generator import Generator
 
 STOP_SIGNALS = (signal.SIGINT, signal.SIGTERM, signal.SIGHUP)
@@ -53,8 +53,8 @@ class LocalRun:
             self._report(Activity("Starting", "LoadingModel", "The engine is loading the model."))
             engine = await stack.enter_async_context(engine_process.start(self._spec, self._output / folder.ENGINE_LOG))
             return await _first_of(engine.until_crashed(), self._measure_engine(engine))
-        except LoadgenError as error:
-            return error.failure
+        except Exception as error:
+            return failure_of(error)
 
     async def _measure_engine(self, engine: engine_process.EngineProcess) -> None:
         await engine.until_ready()

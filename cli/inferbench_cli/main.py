@@ -84,7 +84,7 @@ def run_command(file: BinaryIO, output: Path | None, overwrite: bool, claims: Vo
         generator.read_inputs()
         folder.clear(output)
     except LoadgenError as error:
-        raise BadInputError(" ".join(filter(None, [error.failure.message, error.failure.hint]))) from None
+        raise BadInputError("\n".join(filter(None, [error.failure.message, error.failure.hint]))) from None
     except OSError as error:
         raise BadInputError(f"cannot write to {output}: {error.strerror}") from None
     if spec.gpu and spec.gpu.model:

@@ -16,7 +16,7 @@ from inferbench_core.successes import Successes
 # These void the whole benchmark.
 VOIDING = frozenset({"ClientSaturated", "PodsOutOfStep", "ClockStepped", "WrongGpu"})
 # These keep a point from being the best one or meeting the SLO.
-DISQUALIFYING = frozenset({"TooManyErrors", "StuckRequests", "NoRequestsInWindow"})
+DISQUALIFYING = frozenset({"TooManyErrors", "StuckRequests", "NoRequestsInWindow", "LoadNotReached"})
 
 # The client's lag counts when it passes both: a time, and a share of the figure that it could have moved.
 LAG_TOLERANCE_US = 2000
@@ -25,6 +25,7 @@ LAG_TOLERANCE_SHARE = 0.01
 MIN_LATE_SENDS = 5
 START_SKEW_TOLERANCE_US = 100_000
 MAX_STUCK_SHARE = 0.1
+MIN_RATE_SHARE = 0.9
 
 
 @dataclass(frozen=True)
@@ -69,6 +70,25 @@ def no_requests_in_window(evidence: Evidence) -> str | None:
     if evidence.result.requests.succeeded or evidence.result.requests.failed or stuck_requests(evidence):
         return None
     return "No request was due in the window, as they come further apart than it is long. Raise load.duration."
+
+
+def load_not_reached(evidence: Evidence) -> str | None:
+    """A conversation's later turns wait for replies, so no schedule can promise them."""
+    result, workload, load = evidence.result, evidence.scenario.workload, evidence.scenario.load
+    due = result.requests.succeeded + result.requests.failed
+    if not workload.has_turns or not due or any(repeat.stopped_early for repeat in evidence.repeats):
+        return None
+    if result.rate and due < MIN_RATE_SHARE * result.rate * result.seconds:
+        return (
+            f"Only {due / result.seconds:.3g} of {result.rate:g} requests a second were due, as later turns wait for "
+            "replies. Use a load.warmup and a load.duration that are longer than a whole conversation."
+        )
+    if workload.dataset and load.requests and result.peak_concurrency < (result.concurrency or 0):
+        return (
+            f"Only {result.peak_concurrency} of {result.concurrency} clients ran at once, as their conversations used "
+            "up load.requests, which counts every turn. Raise it, or use load.duration."
+        )
+    return None
 
 
 def client_saturated(evidence: Evidence) -> str | None:
@@ -184,6 +204,7 @@ CHECKS: dict[str, Callable[[Evidence], str | None]] = {
     "TooManyErrors": too_many_errors,
     "StuckRequests": stuck_requests,
     "NoRequestsInWindow": no_requests_in_window,
+    "LoadNotReached": load_not_reached,
     "ClientSaturated": client_saturated,
     "PodsOutOfStep": pods_out_of_step,
     "ClockStepped": clock_stepped,

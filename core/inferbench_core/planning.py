@@ -5,10 +5,11 @@ import json
 from collections.abc import Sequence
 from typing import Any
 
+from inferbench_core.answers import has_fixed_form
 from inferbench_core.engines import adapter
 from inferbench_core.measurement import Measurement, Point
 from inferbench_core.scenario import Load, Scenario, Synthetic
-from inferbench_core.schema import seconds
+from inferbench_core.schema import LONGEST_DURATION, seconds
 from inferbench_core.spec import Engine, Spec
 
 DEFAULT_DURATION = "30s"
@@ -38,12 +39,12 @@ def resolve(spec: Spec) -> Spec:
 
 def _resolve_scenario(scenario: Scenario, repeats: int) -> Scenario:
     workload, request = scenario.workload, scenario.request
-    if request.ignore_eos is None:  # text after the end of the JSON would spoil it
-        request = request.replace(ignore_eos=not request.json_schema)
+    if request.ignore_eos is None:
+        request = request.replace(ignore_eos=not (request.json_schema or has_fixed_form(request.extra_body or {})))
     return scenario.replace(
         workload=workload if workload.source else workload.replace(synthetic=workload.synthetic or Synthetic()),
         request=request,
-        load=_resolve_window(_resolve_pace(scenario)),
+        load=_resolve_window(_resolve_pace(scenario), workload.synthetic or Synthetic()),
         repeats=scenario.repeats or repeats,
     )
 
@@ -55,12 +56,14 @@ def _resolve_pace(scenario: Scenario) -> Load:
     return load.replace(concurrency=scenario.concurrency, speed=None if scenario.concurrency else load.speed or [1.0])
 
 
-def _resolve_window(load: Load) -> Load:
+def _resolve_window(load: Load, synthetic: Synthetic) -> Load:
     if load.requests or (load.speed and not load.duration):
         return load.replace(warmup=load.warmup or "0s")
     duration = load.duration or DEFAULT_DURATION
-    warmup_s = round(min(seconds(duration) / 4, MAX_DEFAULT_WARMUP_S), 3)
-    return load.replace(duration=duration, warmup=load.warmup or f"{warmup_s:g}s")
+    warmup_s = min(seconds(duration) / 4, MAX_DEFAULT_WARMUP_S)
+    if load.rate:  # it is reached only once the first conversations end
+        warmup_s = min(warmup_s + (synthetic.turns - 1) * seconds(synthetic.think_time), seconds(LONGEST_DURATION))
+    return load.replace(duration=duration, warmup=load.warmup or f"{round(warmup_s, 3):.12g}s")
 
 
 def with_live_fields(stored: Spec, live: Spec) -> Spec:

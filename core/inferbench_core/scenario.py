@@ -185,7 +185,7 @@ class Request(Section):
     """The sampling temperature. It is always sent, because engines' own defaults differ."""
     ignore_eos: bool | None = None
     """Ask the engine to go on to `outputTokens`. Turn it off for a server that refuses `ignore_eos`. Default: `true`,
-    unless there is a `jsonSchema`."""
+    unless `jsonSchema` or `extraBody` asks for JSON or a tool call. A dataset's row that does so never gets it."""
     stream: bool = True
     """Unstreamed replies have no TTFT, TPOT or ITL, and limits on them are held against the whole E2E."""
     timeout: Duration = "10m"
@@ -227,7 +227,8 @@ class Load(Section):
     requests: Annotated[int, Field(ge=1, le=MAX_REQUESTS)] | None = None
     """How many requests each repeat of a point sends, over all pods. Equal to the concurrency, it is one burst."""
     warmup: DurationOrZero | None = None
-    """Unmeasured load before each point. Default: a quarter of `duration`, at most `30s`; none without it."""
+    """Unmeasured load before each point. Default: a quarter of `duration`, at most `30s`, and at a `rate` also one
+    conversation's `thinkTime`s; none without a `duration`."""
     max_error_rate: Share = 0.2
     """Above this share of failures a point does not count, and from 50 requests on it stops."""
 

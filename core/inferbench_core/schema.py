@@ -107,6 +107,7 @@ class Section(Model):
         return reference
 
 
+LONGEST_DURATION = "720h"
 _SECONDS_PER_UNIT = {"ms": 0.001, "s": 1, "m": 60, "h": 3600}
 _DURATION_PART = r"([0-9]{1,9}(?:\.[0-9]{1,9})?)(ms|s|m|h)"
 _DURATION = f"^(?:{_DURATION_PART}){{1,4}}$"
@@ -122,9 +123,10 @@ def microseconds(duration: str) -> int:
 
 def _duration_from(least: str) -> Rule:
     return Rule(
-        f"type(self) == string && duration(self) >= duration('{least}') && duration(self) <= duration('720h')",
-        lambda text: re.fullmatch(_DURATION, text) and seconds(least) <= seconds(text) <= seconds("720h"),
-        f"must be a duration with its unit, such as 200ms, 30s or 1h30m, from {least} to 720h",
+        f"type(self) == string && duration(self) >= duration('{least}')"
+        f" && duration(self) <= duration('{LONGEST_DURATION}')",
+        lambda text: re.fullmatch(_DURATION, text) and seconds(least) <= seconds(text) <= seconds(LONGEST_DURATION),
+        f"must be a duration with its unit, such as 200ms, 30s or 1h30m, from {least} to {LONGEST_DURATION}",
     )
 
 

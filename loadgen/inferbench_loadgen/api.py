@@ -13,8 +13,7 @@ from pydantic import ValidationError
 
 from inferbench_core.measurement import encode
 from inferbench_core.protocol import Assignment, LoadgenState, Signal, Target
-from inferbench_core.status import Failure
-from inferbench_loadgen.errors import LoadgenError, describe
+from inferbench_loadgen.errors import failure_of
 from inferbench_loadgen.generator import Generator, at_once
 
 log = logging.getLogger(__name__)
@@ -127,8 +126,7 @@ class Service:
             await step()
         except Exception as error:
             log.exception("The run cannot go on")
-            unforeseen = Failure(reason="LoadgenFailed", message=f"The load generator failed: {describe(error)}")
-            self._state = self._state.replace(failure=error.failure if isinstance(error, LoadgenError) else unforeseen)
+            self._state = self._state.replace(failure=failure_of(error))
         self._last_use_s = time.monotonic()
 
     async def _prepare(self) -> None:

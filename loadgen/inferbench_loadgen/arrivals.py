@@ -9,6 +9,7 @@ from numpy.typing import NDArray
 from inferbench_loadgen.workloads.prose import draws
 
 LAP = 1 << 16
+END_MARGIN_NS = 1000
 
 
 def at_rate(rate: float, shape: float | None, count: int, seed: str) -> Iterator[int]:
@@ -22,8 +23,10 @@ def at_rate(rate: float, shape: float | None, count: int, seed: str) -> Iterator
         size = min(count - done, LAP) if done < count else LAP
         gaps = random.gamma(shape, size=size) + 1e-12 if shape else np.ones(size)
         positions = done + (np.cumsum(gaps) - gaps) * (size / gaps.sum())
-        yield from (positions * 1e9 / rate).round().astype(np.int64).tolist()
         done += size
+        # Bursty gaps can be so short that the last arrivals would round to the end, which is outside the window.
+        times_ns = np.minimum(positions * 1e9 / rate, done * 1e9 / rate - END_MARGIN_NS)
+        yield from times_ns.round().astype(np.int64).tolist()
 
 
 def lap_ns(arrival_ns: NDArray[np.int64]) -> float:

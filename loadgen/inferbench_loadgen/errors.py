@@ -11,3 +11,9 @@ class LoadgenError(Exception):
 
 def describe(error: BaseException) -> str:
     return " ".join(str(error).split())[:300] or type(error).__name__
+
+
+def failure_of(error: Exception) -> Failure:
+    if isinstance(error, LoadgenError):
+        return error.failure
+    return Failure(reason="LoadgenFailed", message=f"The load generator failed: {describe(error)}")

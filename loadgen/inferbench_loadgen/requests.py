@@ -5,12 +5,14 @@ from urllib.parse import urlsplit
 
 import msgspec
 
+from inferbench_core.answers import has_fixed_form
 from inferbench_core.scenario import Scenario
 from inferbench_core.schema import Json
 from inferbench_loadgen.wire import Turn
 from inferbench_loadgen.workloads.script import Ask
 
 ROUTES = {"chat": "/v1/chat/completions", "completions": "/v1/completions"}
+CHAT_ONLY_FIELDS = ("tools", "tool_choice")
 
 _encode = msgspec.json.encode
 
@@ -52,10 +54,19 @@ def turns(asks: list[Ask], scenario: Scenario, shared: Json) -> list[Turn]:
     """Bodies are left open after the messages, so that a worker can add a reply by joining bytes."""
     built: list[Turn] = []
     for ask in asks:
-        fields = {"max_tokens": ask.max_tokens} | (ask.settings or {}) | shared | (scenario.request.extra_body or {})
-        rest = b"," + _encode(fields)[1:]
+        rest = b"," + _encode(_fields(ask, scenario, shared))[1:]
         if scenario.api == "chat":
             built.append(Turn((b"," if built else b'{"messages":[') + _encode(ask.messages)[1:-1], b"]" + rest))
         else:
             built.append(Turn(b'{"prompt":' + _encode(ask.text), rest))
     return built
+
+
+def _fields(ask: Ask, scenario: Scenario, shared: Json) -> Json:
+    own = ask.settings or {}
+    if scenario.api != "chat":
+        own = {name: value for name, value in own.items() if name not in CHAT_ONLY_FIELDS}
+    fields = {"max_tokens": ask.max_tokens} | own | shared
+    if own and has_fixed_form(own):
+        fields.pop("ignore_eos", None)
+    return fields | (scenario.request.extra_body or {})

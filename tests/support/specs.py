@@ -111,6 +111,8 @@ SUBTLE_MISTAKES = [
         "spec.scenarios[0].request.jsonSchema",
         "not inside the schema",
     ),
+    (with_load(request={"jsonSchema": '{"$dynamicRef": "#a"}'}), "spec.scenarios[0].request.jsonSchema", "schema: #a"),
+    (with_load(request={"jsonSchema": '{"maximum": 1e999}'}), "spec.scenarios[0].request.jsonSchema", "too large"),
     (simulated(scenario(rate=[1], maxInFlight=1), loadgen={"replicas": 2}), "spec", "at least loadgen.replicas"),
     (
         simulated(scenario("a", 8, synthetic={"pool": "docs"}), scenario("b", 9, synthetic={"pool": "docs"})),

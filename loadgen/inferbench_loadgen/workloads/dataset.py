@@ -1,6 +1,8 @@
 """A dataset's conversations, in an order that the seed chooses, and kept out of the prefix cache."""
 
 import hashlib
+import itertools
+import math
 import os
 import tempfile
 from array import array
@@ -47,6 +49,15 @@ class Shelf:
 
     def close(self) -> None:
         self._file.close()
+
+
+def share_out(rows: int, needs: list[int]) -> list[range]:
+    """Equal shares, except that what one does not need goes to the others."""
+    sizes = [0] * len(needs)
+    for served, index in enumerate(sorted(range(len(needs)), key=needs.__getitem__)):
+        sizes[index] = min(needs[index], math.ceil(rows / (len(needs) - served)))
+        rows -= sizes[index]
+    return [range(*bounds) for bounds in itertools.pairwise(itertools.accumulate(sizes, initial=0))]
 
 
 def script(

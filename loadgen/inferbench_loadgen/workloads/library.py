@@ -1,10 +1,13 @@
 """A run's datasets and traces, read once, and the script of each point."""
 
+import os.path
 from collections.abc import Mapping
 
+from inferbench_core.measurement import Point
 from inferbench_core.planning import points
 from inferbench_core.protocol import Assignment
 from inferbench_core.scenario import Dataset, Scenario
+from inferbench_core.schema import seconds
 from inferbench_core.spec import Spec
 from inferbench_loadgen.errors import LoadgenError
 from inferbench_loadgen.sources.datasets import read_dataset
@@ -17,7 +20,7 @@ from inferbench_loadgen.workloads.script import Script
 class Library:
     def __init__(self, spec: Spec, paths: Mapping[str, str]) -> None:
         """`paths` says where this machine has the spec's files."""
-        self._spec = spec
+        self._spec, self._paths = spec, paths
         self.traces: dict[str, Trace] = {}  # by scenario
         self._shelves: dict[tuple[object, ...], dataset.Shelf] = {}
         self._count_tokens: CountTokens | None = None
@@ -29,9 +32,10 @@ class Library:
             try:
                 if not isinstance(source, Dataset):
                     self.traces[scenario.name] = read_trace(path, source.format)
-                elif _reading(source) not in self._shelves:
+                    _check_span(self.traces[scenario.name], scenario, spec.timeout)
+                elif self._reading(source) not in self._shelves:
                     conversations = read_dataset(path, source.format, source.column, source.multi_turn)
-                    self._shelves[_reading(source)] = dataset.Shelf(conversations, spec.seed)
+                    self._shelves[self._reading(source)] = dataset.Shelf(conversations, spec.seed)
             except OSError as error:
                 message = f"The dataset of {scenario.name} cannot be kept in a temporary file: {error}"
                 raise LoadgenError("DataUnavailable", message, "Make room in TMPDIR.") from error
@@ -48,10 +52,10 @@ class Library:
         fresh = f"{spec.seed}/{point.title}/{point.repeat}/{attempt}"
         if source := workload.dataset:
             assert self._count_tokens
-            shelf, readers = self._shelves[_reading(source)], self._readers(source)
-            share = [each for each in points(spec) if each.scenario in readers]
-            first, last = (len(shelf) * (share.index(point) + step) // len(share) for step in (0, 1))
-            return dataset.script(source, shelf, self._count_tokens, fresh, range(first, last), attempt > 1)
+            shelf, readers = self._shelves[self._reading(source)], self._readers(source)
+            needs = [spec.scenario(each.scenario).load.requests or len(shelf) for each in readers]
+            own = dataset.share_out(len(shelf), needs)[readers.index(point)]
+            return dataset.script(source, shelf, self._count_tokens, fresh, own, attempt > 1)
         assert self._prose
         if not workload.synthetic:
             return replay.script(self.traces[scenario.name], self._prose, fresh)
@@ -65,11 +69,28 @@ class Library:
         for shelf in self._shelves.values():
             shelf.close()
 
-    def _readers(self, source: Dataset) -> set[str]:
-        """The scenarios that send the same file's rows."""
-        scenarios = self._spec.scenarios
-        return {each.name for each in scenarios if each.workload.dataset and each.workload.dataset.url == source.url}
+    def _readers(self, source: Dataset) -> list[Point]:
+        """The points that send the same file's rows."""
+        datasets = {scenario.name: scenario.workload.dataset for scenario in self._spec.scenarios}
+        names = {name for name, other in datasets.items() if other and self._file(other) == self._file(source)}
+        return [point for point in points(self._spec) if point.scenario in names]
+
+    def _reading(self, source: Dataset) -> tuple[object, ...]:
+        return self._file(source), source.format, source.column, source.multi_turn
+
+    def _file(self, source: Dataset) -> str:
+        return os.path.normpath(self._paths.get(source.url, source.url))
 
 
-def _reading(source: Dataset) -> tuple[object, ...]:
-    return source.url, source.format, source.column, source.multi_turn
+def _check_span(trace: Trace, scenario: Scenario, timeout: str) -> None:
+    load = scenario.load
+    if not load.speed or load.duration:
+        return
+    span_s = trace.arrival_ns[: load.requests][-1] / 1e9 / min(load.speed)
+    if span_s > seconds(timeout):
+        raise LoadgenError(
+            "BadData",
+            f"The trace of {scenario.name} takes {span_s:,.0f} s at speed {min(load.speed):g}, "
+            f"which is longer than the timeout of {timeout}.",
+            "Check its timestamps, or set load.duration, a higher load.speed or a longer timeout.",
+        )

@@ -8,7 +8,7 @@ from hypothesis import strategies as st
 from inferbench_core.measurement import fit_rows, stored_row_bytes
 from inferbench_core.statistics import quantiles
 from support.pipeline import failure, measurement, reasons, reply, result, result_of
-from support.specs import scenario
+from support.specs import dataset, scenario
 
 
 def test_one_request_alone():
@@ -183,3 +183,16 @@ def test_clients_that_hang_from_the_warm_up_on_are_no_load(served, expected):
 
 def test_marked_rows_are_reported():
     assert reasons(result([reply(), reply(marked=True)])) == ["PromptsReused"]
+
+
+@pytest.mark.parametrize(("due", "found"), [(8, ["LoadNotReached"]), (9, [])])
+def test_conversations_that_fall_short_of_their_rate(due, found):
+    measured = measurement([reply(1000 * second) for second in range(due)], duration_ms=10_000, rate=1)
+    assert reasons(result_of(measured, scenarios=[scenario(synthetic={"turns": 4}, rate=[1])])) == found
+
+
+@pytest.mark.parametrize(("second_ms", "found"), [(500, ["LoadNotReached"]), (0, [])])
+def test_conversations_that_leave_a_client_no_requests(second_ms, found):
+    measured = measurement([reply(), reply(second_ms)], concurrency=2)
+    chats = scenario(workload=dataset(multiTurn=True), concurrency=[2], requests=2)
+    assert reasons(result_of(measured, scenarios=[chats])) == found

@@ -20,6 +20,19 @@ def test_arrivals_have_exactly_their_rate_and_their_own_shape(shape, variation, 
     assert gaps_ns.std() / gaps_ns.mean() == pytest.approx(variation, rel=0.05, abs=1e-6)
 
 
+def test_the_burstiest_arrivals_stay_inside_the_window():
+    assert max(max(islice(arrivals.at_rate(20, 0.01, 40, str(seed)), 40)) for seed in range(50)) < 2 * 10**9
+
+
+@pytest.mark.parametrize(
+    ("think_time", "load", "warmup"),
+    [("10s", {"rate": [4]}, "37.5s"), ("10s", {"concurrency": [4]}, "7.5s"), ("720h", {"rate": [4]}, "2592000s")],
+)
+def test_the_warm_up_of_a_rate_outlasts_a_conversations_pauses(think_time, load, warmup):
+    benchmark = spec(scenarios=[scenario(synthetic={"turns": 4, "thinkTime": think_time}, **load)])
+    assert benchmark.scenarios[0].load.warmup == warmup
+
+
 def test_a_rate_counts_turns():
     found = sent(spec(scenarios=[scenario(synthetic={"turns": 4}, rate=[10], arrivals="constant")]), most=3)
     assert [each.due_ns / 1e6 for each in found] == [0, 400, 800]

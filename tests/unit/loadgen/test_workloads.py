@@ -112,6 +112,14 @@ def test_an_answer_is_held_against_the_schema(answer, follows):
     assert schema_check('{"properties": {"a": {"type": "number"}}}')(answer) is follows
 
 
+@pytest.mark.parametrize(
+    ("answer", "follows"), [("19.99", True), ("[19.99]", True), ("19.995", False), ("1e999", False), ("9" * 400, True)]
+)
+def test_multiples_are_decimal(answer, follows):
+    schema = {"$schema": "http://json-schema.org/draft-07/schema#", "multipleOf": 0.01, "items": {"$ref": "#"}}
+    assert schema_check(json.dumps(schema))(answer) is follows
+
+
 def test_requests_counts_turns():
     found = sent(of(synthetic={"turns": 3}, concurrency=[2], requests=7))
     assert [len(each.bodies) for each in found] == [3, 3, 1]
@@ -172,6 +180,41 @@ def test_points_share_out_a_dataset_and_mark_what_they_reuse(tmp_path):
     assert sorted(prompt[-5:] for prompt in first) == sorted(rows * 2)
 
 
+@pytest.mark.parametrize(("rows", "needs"), [(100, [5, 70, 25]), (100, [70, 5, 5]), (1, [1, 0, 0])])
+def test_points_get_the_rows_that_they_need_however_the_file_is_spelt(tmp_path, rows, needs):
+    write_rows(tmp_path / "rows", [{"prompt": f"row {number}"} for number in range(rows)])
+    scenarios = [
+        scenario(
+            f"s{number}", workload=dataset(f"{tmp_path}{'/.' * number}/rows", "jsonl"), rate=[1], requests=need or 1
+        )
+        for number, need in enumerate(needs)
+    ]
+    found = [prompts(spec(scenarios=scenarios), number, most=100) for number in range(3)]
+    assert [sum(not is_marked(prompt) for prompt in each) for each in found] == needs
+    assert len({prompt for each in found for prompt in each}) == sum(map(len, found))
+
+
+@pytest.mark.parametrize(
+    ("fields", "goes_on"),
+    [
+        ({"response_format": {"type": "json_object"}}, False),
+        ({"tool_choice": "required"}, False),
+        ({"tool_choice": {"type": "function", "function": {"name": "look"}}}, False),
+        ({"response_format": {"type": "text"}, "tool_choice": "auto"}, True),
+    ],
+)
+def test_json_and_forced_tool_calls_may_end_by_themselves(tmp_path, fields, goes_on):
+    workload = dataset(write_rows(tmp_path / "rows", [{"prompt": "Hi"} | fields]), "jsonl")
+    for benchmark in (of(workload=workload), of(request={"extraBody": fields})):
+        assert ("ignore_eos" in sent(benchmark)[0].bodies[0]) is goes_on
+
+
+def test_the_completions_api_gets_no_tools(tmp_path):
+    path = write_rows(tmp_path / "rows", [{"prompt": "Hi", "tools": [{"type": "function"}], "tool_choice": "required"}])
+    (body,) = sent(of(workload=dataset(path, "jsonl"), api="completions"))[0].bodies
+    assert body.keys() & {"tools", "tool_choice", "ignore_eos"} == {"ignore_eos"}
+
+
 def test_a_row_that_the_file_repeats_is_marked_unless_reuse_is_wanted(tmp_path):
     path = write_rows(tmp_path / "rows", [{"prompt": "same"}] * 3)
     assert list(map(is_marked, prompts(of(workload=dataset(path, "jsonl"), rate=[1]), most=3))) == [False, True, True]
@@ -206,6 +249,15 @@ def test_a_trace_is_sent_once_and_whole_with_its_times_lengths_and_prefixes(moon
         (1000, 600, 7),
     ]
     assert [shared_tokens(found[0].prompt, each.prompt) // 8 * 8 for each in found[1:]] == [1024, 512]
+
+
+def test_a_trace_that_would_outlast_the_timeout_is_refused(mooncake):
+    def within_a_minute(**load):
+        return spec(scenarios=[scenario(workload=mooncake, speed=[1, 0.01], **load)], timeout="1m")
+
+    with pytest.raises(LoadgenError, match=r"takes 200 s at speed 0\.01"):
+        sent(within_a_minute())
+    assert len(sent(within_a_minute(requests=2))) == 2
 
 
 def test_a_trace_that_is_too_short_starts_again_with_fresh_text(mooncake):
