@@ -53,6 +53,8 @@ class LocalRun:
             self._report(Activity("Starting", "LoadingModel", "The engine is loading the model."))
             engine = await stack.enter_async_context(engine_process.start(self._spec, self._output / folder.ENGINE_LOG))
             return await _first_of(engine.until_crashed(), self._measure_engine(engine))
+        except OSError:  # such as a full disk, which the command reports itself
+            raise
         except Exception as error:
             return failure_of(error)
 
