@@ -14,8 +14,8 @@ from model import TOKENIZER
 from rig import BenchError, Rig, free_port, metronome, serving, truth
 from workloads import STREAMS, steady, synthetic
 
-from inferbench_core.manifest import parse_spec
 from inferbench_core.measurement import Measurement, decode
+from inferbench_core.mistakes import parse_spec
 from inferbench_core.planning import points, resolve
 from inferbench_core.protocol import Assignment, RunPlan, Target
 from inferbench_core.schema import Model

@@ -49,6 +49,10 @@ spec:
       type: string
       jsonPath: .status.conditions[?(@.type=="Valid")].status
       priority: 0
+    - name: Ready
+      type: string
+      jsonPath: .status.conditions[?(@.type=="Ready")].status
+      priority: 0
     - name: Simulated
       type: boolean
       jsonPath: .status.environment.simulated
@@ -72,6 +76,10 @@ spec:
     - name: Rate
       type: number
       jsonPath: .status.summary.rate
+      priority: 1
+    - name: No-Regression
+      type: string
+      jsonPath: .status.conditions[?(@.type=="NoRegression")].status
       priority: 1
     - name: Message
       type: string
@@ -1032,6 +1040,89 @@ spec:
                     x-kubernetes-preserve-unknown-fields: true
                 type: object
                 description: The load generator's pods.
+              artifacts:
+                properties:
+                  url:
+                    description: '`s3://bucket/prefix` or `pvc://claim/path`. Each run gets a folder of its own below it.'
+                    maxLength: 1024
+                    type: string
+                    x-kubernetes-validations:
+                    - message: must be s3://bucket/prefix or pvc://claim/path
+                      rule: self.matches(r'^((pvc://[a-z0-9]([-a-z0-9.]*[a-z0-9])?|s3://[a-z0-9][-_.a-z0-9]*)(/(\.?[^/.][^/]*|\.\.[^/]+))*/?)$')
+                  envFromSecret:
+                    maxLength: 253
+                    type: string
+                    x-kubernetes-validations:
+                    - message: must be a Kubernetes object's name
+                      rule: self.matches(r'^([a-z0-9]([-a-z0-9.]*[a-z0-9])?)$')
+                    description: A Secret whose keys become the load generator's variables, such as `AWS_ACCESS_KEY_ID` and
+                      `AWS_ENDPOINT_URL`. They also serve a `baseline` on S3.
+                required:
+                - url
+                type: object
+                description: Keeps each run whole, beyond the life of the resource. A change takes effect at the next run.
+              baseline:
+                properties:
+                  from:
+                    description: '`lastPassed`, `ibench/NAME`, or the URL of one run''s artifacts or of a benchmark''s, whose
+                      last run that passed is then taken. Default: `lastPassed`.'
+                    maxLength: 1024
+                    type: string
+                    x-kubernetes-validations:
+                    - message: must be lastPassed, ibench/NAME, or the s3:// or pvc:// URL of artifacts
+                      rule: self.matches(r'^(lastPassed|ibench/[a-z0-9]([-a-z0-9.]*[a-z0-9])?|(pvc://[a-z0-9]([-a-z0-9.]*[a-z0-9])?|s3://[a-z0-9][-_.a-z0-9]*)(/(\.?[^/.][^/]*|\.\.[^/]+))*/?)$')
+                  tolerance:
+                    description: 'By what share a figure may be worse. Default: `0.05`.'
+                    type: number
+                    x-kubernetes-validations:
+                    - message: 'must be from 0 to below 1: write 5% as 0.05'
+                      rule: self >= 0.0 && self < 1.0
+                  metrics:
+                    description: 'The figures to compare at each point. Default: `["throughput.outputTokensPerSecond", "ttftMs.p50",
+                      "tpotMs.p50"]`.'
+                    items:
+                      enum:
+                      - throughput.outputTokensPerSecond
+                      - throughput.requestsPerSecond
+                      - goodput.requestsPerSecond
+                      - goodput.attainment
+                      - gpu.joulesPerOutputToken
+                      - ttftMs.mean
+                      - ttftMs.p50
+                      - ttftMs.p90
+                      - ttftMs.p95
+                      - ttftMs.p99
+                      - tpotMs.mean
+                      - tpotMs.p50
+                      - tpotMs.p90
+                      - tpotMs.p95
+                      - tpotMs.p99
+                      - itlMs.mean
+                      - itlMs.p50
+                      - itlMs.p90
+                      - itlMs.p95
+                      - itlMs.p99
+                      - e2eMs.mean
+                      - e2eMs.p50
+                      - e2eMs.p90
+                      - e2eMs.p95
+                      - e2eMs.p99
+                      type: string
+                    maxItems: 25
+                    minItems: 1
+                    type: array
+                type: object
+                description: What the condition `NoRegression` compares with.
+              require:
+                description: 'The conditions that must be True for `Ready`. Default: `["Valid"]`.'
+                items:
+                  enum:
+                  - Valid
+                  - SLOMet
+                  - NoRegression
+                  type: string
+                maxItems: 3
+                type: array
               imagePullSecrets:
                 description: Secrets for pulling the images of the engine and the load generator.
                 items:
@@ -1080,6 +1171,19 @@ spec:
               runId:
                 x-kubernetes-int-or-string: true
                 description: Any text or number. Change it to measure again.
+              schedule:
+                maxLength: 128
+                type: string
+                x-kubernetes-validations:
+                - message: must be cron's five fields in quotes, such as "0 2 * * *" for 02:00 UTC, or a word such as "@daily"
+                  rule: self.matches(r'^(@(hourly|daily|midnight|weekly|monthly|yearly)| *([-*/0-9]|(?i:jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec|mon|tue|wed|thu|fri|sat|sun))+(,([-*/0-9]|(?i:jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec|mon|tue|wed|thu|fri|sat|sun))+)*(
+                    +([-*/0-9]|(?i:jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec|mon|tue|wed|thu|fri|sat|sun))+(,([-*/0-9]|(?i:jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec|mon|tue|wed|thu|fri|sat|sun))+)*){4}
+                    *)$')
+                description: When to measure again, in cron's five fields and in UTC. Missed and overlapping slots collapse
+                  into one.
+              suspend:
+                description: Frees the GPUs and keeps what is measured. No run starts or goes on until it is false again.
+                type: boolean
             required:
             - model
             type: object
@@ -1094,6 +1198,11 @@ spec:
                 && has(self.telemetry.source) && self.telemetry.source == ''nvml'' || has(self.gpu) && (!has(self.gpu.count)
                 || self.gpu.count > 0) || has(self.endpoint) && has(self.endpoint.podSelector) && size(self.endpoint.podSelector)
                 > 0'
+            - message: 'require names NoRegression, so add baseline, such as {from: lastPassed}'
+              rule: '!has(self.require) || !(''NoRegression'' in self.require) || has(self.baseline)'
+            - message: require names SLOMet, so add an slo with a limit
+              rule: '!has(self.require) || !(''SLOMet'' in self.require) || has(self.slo) || has(self.scenarios) && self.scenarios.exists(each,
+                has(each.slo))'
             - message: custom cannot take engine.dtype; give the server's own flag in engine.args
               rule: '!(has(self.engine) && has(self.engine.type) && self.engine.type == ''custom'' && has(self.engine) &&
                 has(self.engine.dtype))'
@@ -1198,6 +1307,7 @@ spec:
                 - Running
                 - Succeeded
                 - Failed
+                - Suspended
                 type: string
                 description: Where the run stands.
               message:
@@ -1205,7 +1315,46 @@ spec:
                 description: What it is doing or waiting for, or how it ended.
               progress:
                 type: string
-                description: Measurements made and planned, such as `3/9`.
+                description: How many measurements, or a suite's cells, are done and planned, such as `3/9`.
+              conditions:
+                description: For `kubectl wait` and GitOps tools.
+                items:
+                  properties:
+                    type:
+                      description: '`Ready`, `Reconciling`, `Stalled`, `Finished`, or one that `require` can name.'
+                      type: string
+                    status:
+                      description: Whether the condition holds.
+                      enum:
+                      - 'True'
+                      - 'False'
+                      - Unknown
+                      type: string
+                    reason:
+                      description: A stable name for why.
+                      type: string
+                    message:
+                      description: Why, in a sentence.
+                      type: string
+                    lastTransitionTime:
+                      description: When `status` last changed.
+                      format: date-time
+                      type: string
+                  required:
+                  - type
+                  - status
+                  - reason
+                  - message
+                  - lastTransitionTime
+                  type: object
+                type: array
+                x-kubernetes-list-type: map
+                x-kubernetes-list-map-keys:
+                - type
+              nextRunAt:
+                format: date-time
+                type: string
+                description: The slot of `schedule` that will start the next run.
               run:
                 properties:
                   id:
@@ -1215,9 +1364,13 @@ spec:
                     description: A hash of the fields that decide what is measured. When it changes, another run starts.
                     type: string
                   attempt:
-                    description: Counts from 1, and rises after each disruption.
+                    description: Counts from 1, and rises after each disruption and each suspension.
                     minimum: 1
                     type: integer
+                  scheduledFor:
+                    format: date-time
+                    type: string
+                    description: The slot of `schedule` that started it.
                   startedAt:
                     description: When the run began.
                     format: date-time
@@ -1226,6 +1379,20 @@ spec:
                     format: date-time
                     type: string
                     description: When it succeeded or failed.
+                  suspendedAt:
+                    format: date-time
+                    type: string
+                    description: Since when it is suspended.
+                  resumedAt:
+                    format: date-time
+                    type: string
+                    description: When it last went on after a suspension.
+                  suspendedSeconds:
+                    description: 'How long its ended suspensions took. They do not count against `timeout`. Default: `0`.'
+                    type: integer
+                  lastPassed:
+                    type: string
+                    description: The last run before this one that passed.
                   energyJoules:
                     type: number
                     description: The GPUs' energy from the first warm-up to the end of the last point, pauses included.
@@ -1264,41 +1431,6 @@ spec:
                 - startedAt
                 type: object
                 description: The current run.
-              conditions:
-                description: For `kubectl wait` and GitOps tools.
-                items:
-                  properties:
-                    type:
-                      description: '`Ready`, `Reconciling`, `Stalled`, `Finished`, `Valid` or `SLOMet`.'
-                      type: string
-                    status:
-                      description: Whether the condition holds.
-                      enum:
-                      - 'True'
-                      - 'False'
-                      - Unknown
-                      type: string
-                    reason:
-                      description: A stable name for why.
-                      type: string
-                    message:
-                      description: Why, in a sentence.
-                      type: string
-                    lastTransitionTime:
-                      description: When `status` last changed.
-                      format: date-time
-                      type: string
-                  required:
-                  - type
-                  - status
-                  - reason
-                  - message
-                  - lastTransitionTime
-                  type: object
-                type: array
-                x-kubernetes-list-type: map
-                x-kubernetes-list-map-keys:
-                - type
               environment:
                 properties:
                   node:
@@ -1436,6 +1568,158 @@ spec:
                 - outputTokensPerSecond
                 type: object
                 description: The first scenario's best point, rounded for `kubectl get`.
+              searches:
+                description: What each `load.search` found.
+                items:
+                  properties:
+                    scenario:
+                      description: The scenario's name.
+                      type: string
+                    over:
+                      description: The kind of load that was searched.
+                      enum:
+                      - rate
+                      - concurrency
+                      type: string
+                    outcome:
+                      description: '`MinFails` if even `min` misses the SLO, and `MaxPasses` if even `max` meets it.'
+                      enum:
+                      - Searching
+                      - Found
+                      - MinFails
+                      - MaxPasses
+                      type: string
+                    load:
+                      type: number
+                      description: The highest load that meets the SLO. Absent while searching, and if there is none.
+                    objective:
+                      description: The limits and the attainment that it was searched for.
+                      type: string
+                    message:
+                      description: The outcome, in a sentence.
+                      type: string
+                  required:
+                  - scenario
+                  - over
+                  - outcome
+                  - objective
+                  - message
+                  type: object
+                type: array
+              capacity:
+                description: What `slo.rate` needs, for each scenario with a point that meets the SLO.
+                items:
+                  properties:
+                    scenario:
+                      description: The scenario's name.
+                      type: string
+                    ratePerReplica:
+                      description: The requests a second that one engine served within the SLO.
+                      type: number
+                    replicas:
+                      description: How many such engines `slo.rate` needs, if they scale linearly.
+                      type: integer
+                    gpus:
+                      type: integer
+                      description: Their GPUs together.
+                    costPerHour:
+                      type: number
+                      description: Their price together, in the currency of `spec.cost`.
+                  required:
+                  - scenario
+                  - ratePerReplica
+                  - replicas
+                  type: object
+                type: array
+              artifacts:
+                properties:
+                  url:
+                    description: The run's own folder, which `inferbench report` and `baseline.from` can read.
+                    type: string
+                  state:
+                    description: 'They are completed when the run ends. Default: `Pending`.'
+                    enum:
+                    - Pending
+                    - Written
+                    - Failed
+                    type: string
+                  message:
+                    type: string
+                    description: Why they could not be written.
+                required:
+                - url
+                type: object
+                description: Where the run is kept whole.
+              history:
+                description: The last ten runs that ended before this one, newest first.
+                items:
+                  properties:
+                    id:
+                      description: The run's id.
+                      type: string
+                    startedAt:
+                      description: When it began.
+                      format: date-time
+                      type: string
+                    finishedAt:
+                      description: When it ended.
+                      format: date-time
+                      type: string
+                    ready:
+                      description: Whether it was `Ready`.
+                      type: boolean
+                    reason:
+                      description: The reason of that condition.
+                      type: string
+                    image:
+                      type: string
+                      description: The engine's image.
+                    artifacts:
+                      type: string
+                      description: Where its artifacts are.
+                    summary:
+                      properties:
+                        scenario:
+                          description: The scenario's name.
+                          type: string
+                        concurrency:
+                          minimum: 1
+                          type: integer
+                          description: The number of clients, in a closed loop.
+                        rate:
+                          type: number
+                          description: The requests a second that were asked for, in an open loop.
+                        speed:
+                          type: number
+                          description: How many times as fast as recorded a trace was sent.
+                        outputTokensPerSecond:
+                          description: Output tokens per second at that point.
+                          type: number
+                        ttftP50Ms:
+                          type: number
+                          description: Median time to first token at that point.
+                        ttftP99Ms:
+                          type: number
+                          description: 99th percentile of the time to first token at that point.
+                        goodputRequestsPerSecond:
+                          type: number
+                          description: Goodput at that point.
+                        simulated:
+                          description: The figures come from the simulator.
+                          type: boolean
+                      required:
+                      - scenario
+                      - outputTokensPerSecond
+                      type: object
+                      description: Its first scenario's best point.
+                  required:
+                  - id
+                  - startedAt
+                  - finishedAt
+                  - ready
+                  - reason
+                  type: object
+                type: array
               results:
                 description: One entry for each point.
                 items:
@@ -1696,6 +1980,9 @@ spec:
                         sloMet:
                           description: Whether the attainment reached its target.
                           type: boolean
+                        limits:
+                          description: The limits that it was scored against.
+                          type: string
                       required:
                       - requestsPerSecond
                       - outputTokensPerSecond
@@ -1799,6 +2086,38 @@ spec:
                       - tokensPerSecondPerHourlyPrice
                       type: object
                       description: What the tokens cost. Absent without `spec.cost`.
+                    spread:
+                      description: 'How the main figures, and those in `baseline.metrics`, vary over the repeats: `mean`,
+                        `median`, `stdev`, `cv` and `ci95` by the figure''s name.'
+                      type: object
+                      additionalProperties:
+                        properties:
+                          mean:
+                            description: The mean of the repeats' own figures.
+                            type: number
+                          median:
+                            description: Their median.
+                            type: number
+                          stdev:
+                            description: Their sample standard deviation.
+                            type: number
+                          cv:
+                            description: The standard deviation as a share of the mean.
+                            type: number
+                          ci95:
+                            description: Student's 95% interval of the mean.
+                            items:
+                              type: number
+                            maxItems: 2
+                            minItems: 2
+                            type: array
+                        required:
+                        - mean
+                        - median
+                        - stdev
+                        - cv
+                        - ci95
+                        type: object
                     warnings:
                       description: What a reader of these figures should know.
                       items:

@@ -1,1 +1,3 @@
 """The `inferbench` command."""
+
+DISTRIBUTION = "inference-benchmark-operator"

@@ -1,24 +1,44 @@
 """Reads a manifest, and points its paths, claims and ConfigMaps at this machine's files."""
 
 import os.path
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from pathlib import Path
-from typing import BinaryIO
+from typing import BinaryIO, NamedTuple, TypeVar
 
 import click
 
 from inferbench_core import locations
-from inferbench_core.manifest import MAX_MANIFEST_BYTES, Benchmark, ManifestError, parse_manifest
+from inferbench_core.manifest import MAX_MANIFEST_BYTES, Benchmark, Suite, parse_manifest
+from inferbench_core.mistakes import ManifestError
 from inferbench_core.spec import Spec
 
 Volumes = Mapping[tuple[str, str], Path]  # a folder for each scheme and name
+Command = TypeVar("Command", bound=Callable[..., None])
 
 
 class BadInputError(click.ClickException):
     exit_code = 2
 
 
-def read_benchmarks(file: BinaryIO) -> list[Benchmark]:
+class Machine(NamedTuple):
+    """Where a manifest's files are, with no cluster."""
+
+    folder: Path  # at which relative paths start
+    volumes: Volumes
+
+
+def folders_option(flag: str, name: str, scheme: str) -> Callable[[Command], Command]:
+    def parse(context: click.Context, option: click.Parameter, values: tuple[str, ...]) -> Volumes:
+        if any("=" not in value for value in values):
+            raise click.BadParameter("write it as NAME=FOLDER")
+        pairs = (value.split("=", 1) for value in values)
+        return {(scheme, volume): Path(os.path.expanduser(path)) for volume, path in pairs}
+
+    text = f"Find {scheme}://NAME in this folder. May be repeated."
+    return click.option(flag, name, multiple=True, metavar="NAME=FOLDER", callback=parse, help=text)
+
+
+def read_manifest(file: BinaryIO) -> list[Benchmark | Suite]:
     try:
         return parse_manifest(file.read(MAX_MANIFEST_BYTES + 1))
     except ManifestError as error:
@@ -50,14 +70,18 @@ def _is_remote(location: str, folder: Path) -> bool:
     return not (locations.is_path(location) or os.path.exists(folder / location))
 
 
+def stored_at(field: str, url: str, volumes: Volumes) -> str:
+    """The URL itself or, for one on a claim or in a ConfigMap, its path on this machine."""
+    if not (volume := locations.on_volume(url)):
+        return url
+    if not (root := volumes.get((volume.scheme, volume.name))):
+        kind, option = ("claim", "--claim") if volume.scheme == "pvc" else ("ConfigMap", "--config-map")
+        raise BadInputError(f"{field}: there is no {kind} outside a cluster; add {option} {volume.name}=FOLDER")
+    return str((root / volume.path).absolute())
+
+
 def _local(field: str, location: str, folder: Path, volumes: Volumes) -> str:
-    if volume := locations.on_volume(location):
-        if not (root := volumes.get((volume.scheme, volume.name))):
-            kind, option = ("claim", "--claim") if volume.scheme == "pvc" else ("ConfigMap", "--config-map")
-            raise BadInputError(f"{field}: there is no {kind} outside a cluster; add {option} {volume.name}=FOLDER")
-        path = root / volume.path
-    else:
-        path = folder / os.path.expanduser(location)
+    path = (folder / os.path.expanduser(stored_at(field, location, volumes))).absolute()
     if not os.path.exists(path):
-        raise BadInputError(f"{field}: {path.absolute()} does not exist")
-    return str(path.absolute())
+        raise BadInputError(f"{field}: {path} does not exist")
+    return str(path)

@@ -3,19 +3,23 @@
 import asyncio
 import contextlib
 import signal
-from collections.abc import Coroutine
-from datetime import UTC, datetime
+from collections.abc import Callable, Coroutine
 from pathlib import Path
 
-from inferbench_cli import engine_process, folder, local_gpus
-from inferbench_core import verdict
+from inferbench_cli import engine_process, local_artifacts, local_gpus, resuming
+from inferbench_cli.inputs import BadInputError, Machine, localize, stored_at
+from inferbench_cli.resuming import now
+from inferbench_core import artifacts, verdict
+from inferbench_core.baseline import Reference
+from inferbench_core.conditions import Activity
 from inferbench_core.manifest import Benchmark
-from inferbench_core.measurement import Measurement
-from inferbench_core.planning import next_point, spec_hash
+from inferbench_core.measurement import Measurement, MeasurementError
+from inferbench_core.planning import next_point, resolve
 from inferbench_core.protocol import Assignment, Target
 from inferbench_core.schema import seconds
-from inferbench_core.status import Failure, Run, Status
-from inferbench_core.verdict import Activity
+from inferbench_core.status import Failure, Status
+from inferbench_loadgen.artifacts import archive, baselines, layout
+from inferbench_loadgen.artifacts.folder import DiskFolder, Folder, folder_at
 from inferbench_loadgen.errors import LoadgenError, failure_of
 from inferbench_loadgen.generator import Generator
 
@@ -23,36 +27,100 @@ STOP_SIGNALS = (signal.SIGINT, signal.SIGTERM, signal.SIGHUP)
 
 
 class LocalRun:
-    def __init__(self, benchmark: Benchmark, generator: Generator, output: Path) -> None:
-        """The generator has the benchmark's spec, resolved and with this machine's paths."""
-        self._benchmark, self._spec, self._output = benchmark, generator.spec, output
+    """Goes on with the run that its folder holds, which `resuming` has put there."""
+
+    def __init__(self, benchmark: Benchmark, machine: Machine, output: Path) -> None:
+        """Touches nothing, and raises BadInputError for what would keep the run from starting."""
+        self._benchmark, self._volumes, self._folder = benchmark, machine.volumes, DiskFolder(output)
+        self.name, self.spec = benchmark.name, resolve(benchmark.spec)
+        local, paths = localize(self.spec, *machine)
+        if local.engine:
+            engine_process.check(local)
+        if local.baseline and local.baseline.benchmark:
+            raise BadInputError("spec.baseline.from: with no cluster, use lastPassed or the URL of artifacts")
+        for field, url in (("spec.artifacts.url", local.artifacts_url), ("spec.baseline.from", local.baseline_url)):
+            stored_at(field, url or "", machine.volumes)
+        self.generator = Generator(benchmark.name, local, paths)
+        self.gpus = local_gpus.find(local)
+        self.status = Status()
+        self.on_change: Callable[[LocalRun], None] = lambda run: None
         self._measurements: list[Measurement] = []
-        self.generator = generator
-        started_at = _now()
-        run = Run(
-            id=f"{started_at:%Y%m%d-%H%M%S}", spec_hash=spec_hash(benchmark.spec), attempt=1, started_at=started_at
-        )
-        self.gpus = local_gpus.find(self._spec)
-        self.status = Status(run=run, environment=self.gpus.environment)
+
+    @property
+    def is_result(self) -> bool:
+        """False once it is interrupted."""
+        return resuming.has_ended(self.status) or not self.status.holds("Finished")
+
+    def scored_again(self) -> Status | None:
+        """None unless the folder's run has ended."""
+        if not resuming.has_ended(status := self._stored_status()):
+            return None
+        self._save(verdict.finished(status, self.spec, self._stored(), status.failure, now(), self._baseline()))
+        return self.status
 
     async def run(self) -> Status:
         """However it ends, the finished points are in the folder and the engine is gone."""
+        self._begin()
+        baseline = self._baseline()
         async with contextlib.AsyncExitStack() as stack:
             stack.callback(self.generator.close)
             failure = await _first_of(self._measure(stack), self._timeout(), _interruption())
-        self._save(verdict.finished(self.status, self._spec, self._measurements, failure, _now()))
-        folder.write_requests(self._output, self._measurements)
+        self._finish(failure, baseline)
         return self.status
+
+    def _begin(self) -> None:
+        status, self._measurements = self._stored_status(), self._stored()
+        assert status.run
+        run = status.run.replace(finished_at=None)
+        run = run.replace(attempt=run.attempt + 1) if self._measurements else run.replace(started_at=now())
+        planned = artifacts.planned(self.spec, artifacts.folders_of(self._benchmark.resource["metadata"]), run)
+        environment = status.environment if self._measurements else self.gpus.environment
+        self.status = status.replace(run=run, failure=None, environment=environment, artifacts=planned)
+
+    def _finish(self, failure: Failure | None, baseline: Reference | None) -> None:
+        def save(status: Status) -> None:
+            self._save(verdict.finished(status, self.spec, self._measurements, failure, now(), baseline))
+
+        is_kept = not failure or failure.reason not in (resuming.INTERRUPTED, archive.UNWRITABLE)
+        kept = self.status.artifacts.replace(state="Written") if self.status.artifacts and is_kept else None
+        save(self.status.replace(artifacts=kept))
+        layout.write_tables(self._folder, self._measurements)
+        if kept and (copied := local_artifacts.copy(self._folder.path, self._destination(kept.url), kept)) != kept:
+            save(self.status.replace(artifacts=copied))
+
+    def _stored_status(self) -> Status:
+        stored = resuming.stored_run(self._folder.path)
+        assert stored
+        return stored.status
+
+    def _stored(self) -> list[Measurement]:
+        try:
+            return list(layout.read_measurements(self._folder))
+        except MeasurementError as error:
+            raise BadInputError(f"{error}; add --overwrite to measure again") from None
+
+    def _destination(self, url: str) -> Folder:
+        return folder_at(stored_at("spec.artifacts.url", url, self._volumes))
+
+    def _baseline(self) -> Reference | None:
+        if not (url := self.spec.baseline_url):
+            return resuming.last_passed(self._folder.path)
+        own_folders = artifacts.folders_of(self._benchmark.resource["metadata"])
+        return baselines.fetch(url, stored_at("spec.baseline.from", url, self._volumes), own_folders)
 
     async def _measure(self, stack: contextlib.AsyncExitStack) -> Failure | None:
         try:
             self._report(Activity("Pending", "PreparingLoadgen", "Loading the tokenizer."))
+            if kept := self.status.artifacts:
+                archive.check_writable(kept.url, stored_at("spec.artifacts.url", kept.url, self._volumes))
             await self.generator.prepare()
-            if self._spec.endpoint:
-                await self._measure_points(local_gpus.target(self._spec, self.gpus, self._spec.endpoint.url))
+            if self.spec.endpoint:
+                await self._measure_points(local_gpus.target(self.spec, self.gpus, self.spec.endpoint.url))
                 return None
             self._report(Activity("Starting", "LoadingModel", "The engine is loading the model."))
-            starting = engine_process.start(self._spec, self._output / folder.ENGINE_LOG, self.gpus.variables)
+            starting = engine_process.start(
+                self.generator.spec, self._folder.path / layout.ENGINE_LOG, self.gpus.variables
+            )
             engine = await stack.enter_async_context(starting)
             self.status = self.status.replace(environment=engine.environment(self.status.environment))
             return await _first_of(engine.until_crashed(), self._measure_engine(engine))
@@ -66,7 +134,7 @@ class LocalRun:
             return failure
         self.status = self.status.replace(environment=engine.environment(self.status.environment, is_ready=True))
         try:
-            await self._measure_points(local_gpus.target(self._spec, self.gpus, engine.url, engine.process.pid))
+            await self._measure_points(local_gpus.target(self.spec, self.gpus, engine.url, engine.process.pid))
         except LoadgenError:
             if failure := engine.given_up():
                 return failure
@@ -76,21 +144,26 @@ class LocalRun:
     async def _measure_points(self, target: Target) -> None:
         self._report(Activity("Starting", "Connecting", f"Connecting to {target.url}."))
         await self.generator.bind(target)
-        while point := next_point(self._spec, self._measurements):
+        while point := next_point(self.spec, self._measurements):
             self._report(Activity("Running", "Measuring", f"Measuring {point}."))
-            self._measurements.append(await self.generator.measure(Assignment(point=point)))
-            folder.write_measurement(self._output, len(self._measurements), self._measurements[-1])
+            assert self.status.run
+            assignment = Assignment(
+                point=point, attempt=self.status.run.attempt, slo=self.spec.slo_of(self.spec.scenario(point.scenario))
+            )
+            self._measurements.append(await self.generator.measure(assignment))
+            layout.write_measurement(self._folder, len(self._measurements), self._measurements[-1])
 
     async def _timeout(self) -> Failure:
-        await asyncio.sleep(seconds(self._spec.timeout))
-        return verdict.timed_out(self.status, self._spec)
+        await asyncio.sleep(seconds(self.spec.timeout))
+        return verdict.timed_out(self.status, self.spec)
 
     def _report(self, activity: Activity) -> None:
-        self._save(verdict.ongoing(self.status, self._spec, self._measurements, activity, _now()))
+        self._save(verdict.ongoing(self.status, self.spec, self._measurements, activity, now()))
 
     def _save(self, status: Status) -> None:
         self.status = status
-        folder.write_result(self._output, self._benchmark.resource, status)
+        layout.write_result(self._folder, self._benchmark.resource, status)
+        self.on_change(self)
 
 
 async def _first_of(*endings: Coroutine[None, None, Failure | None]) -> Failure | None:
@@ -108,8 +181,4 @@ async def _interruption() -> Failure:
     received: asyncio.Queue[signal.Signals] = asyncio.Queue()
     for number in STOP_SIGNALS:
         asyncio.get_running_loop().add_signal_handler(number, received.put_nowait, number)
-    return Failure(reason="Interrupted", message=f"The run was interrupted by {(await received.get()).name}.")
-
-
-def _now() -> datetime:
-    return datetime.now(UTC).replace(microsecond=0)
+    return Failure(reason=resuming.INTERRUPTED, message=f"The run was interrupted by {(await received.get()).name}.")

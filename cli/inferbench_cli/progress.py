@@ -6,13 +6,24 @@ from rich.console import Console
 from rich.progress import BarColumn, Progress, SpinnerColumn, TextColumn, TimeElapsedColumn
 
 from inferbench_cli.local import LocalRun
+from inferbench_cli.table import printable
+from inferbench_core.forecast import forecast
 from inferbench_core.status import Status
 
 REFRESH_S = 0.25
 
 
-async def run_with_progress(run: LocalRun) -> Status:
-    console = Console(stderr=True, markup=False, highlight=False)
+def run_with_progress(run: LocalRun, prefix: str = "") -> Status:
+    console, prefix, gpu = Console(stderr=True, markup=False, highlight=False), printable(prefix), run.spec.gpu
+    for warning in forecast(run.spec):
+        console.print(f"{prefix}Warning: {warning.message}", soft_wrap=True)
+    if gpu and gpu.model and not run.gpus.indices and not (run.spec.engine and run.spec.engine.type == "simulator"):
+        note = f"Note: nothing checks that this machine's GPU is the {gpu.model} that the spec names."
+        console.print(prefix + note, soft_wrap=True)
+    return asyncio.run(_shown(run, console, prefix))
+
+
+async def _shown(run: LocalRun, console: Console, prefix: str) -> Status:
     columns = (SpinnerColumn(), BarColumn(20), TimeElapsedColumn(), TextColumn("{task.description}", markup=False))
     running = asyncio.create_task(run.run())
     shown = None
@@ -22,7 +33,7 @@ async def run_with_progress(run: LocalRun) -> Status:
         task = bar.add_task("", total=1)
         while not (await asyncio.wait([running], timeout=REFRESH_S))[0]:
             status, point = run.status, run.generator.progress
-            line = f"[{status.progress}] {status.message}"
+            line = f"{prefix}[{status.progress}] {status.message}"
             if line != shown and not console.is_terminal:
                 console.print(shown := line, soft_wrap=True)
             done, planned = map(int, str(status.progress).split("/"))

@@ -3,10 +3,14 @@
 import textwrap
 from collections.abc import Callable
 
+from inferbench_core.cells import title_of
+from inferbench_core.results import Capacity, Distribution, Result
 from inferbench_core.scoring import best_point
-from inferbench_core.status import Distribution, Result, Status
+from inferbench_core.status import Status
+from inferbench_core.suite_status import SuiteStatus
 
 WIDTH = 100
+SIMULATED = "SIMULATED: no real engine was measured"
 LOAD_HEADINGS = {"concurrency": "clients", "rate": "req/s", "speed": "speed"}
 
 
@@ -65,12 +69,44 @@ def render(name: str, status: Status) -> str:
     for scenario in dict.fromkeys(result.scenario for result in status.results):
         blocks.append(_scenario(scenario, status.results))
     shown = [warning for result in status.results for warning in result.warnings]
-    if notes := [f"! {each.reason}: {each.message}" for each in status.warnings if each not in shown]:
-        blocks.append("\n".join(textwrap.fill(note, WIDTH, subsequent_indent="  ") for note in notes))
+    blocks.append(notes([f"{each.reason}: {each.message}" for each in status.warnings if each not in shown]))
+    blocks.append("\n".join(map(_capacity, status.capacity)))
     if failure := status.failure:
         blocks += [textwrap.indent(failure.log_tail.strip(), "  | ")] if failure.log_tail else []
         blocks += [f"{failure.reason}: {failure.hint}"] if failure.hint else []
-    return "".join(char if char.isprintable() or char == "\n" else " " for char in "\n\n".join(blocks))
+    return printable("\n\n".join(filter(None, blocks)))
+
+
+def render_suite(name: str, status: SuiteStatus) -> str:
+    rows = [[*status.cells[0].values, "outcome", "best point", "tokens/s", "TTFT p99 ms", "goodput req/s"]]
+    for cell in status.cells:
+        best = cell.summary
+        figures = [best.output_tokens_per_second, best.ttft_p99_ms, best.goodput_requests_per_second] if best else []
+        rows.append([*cell.values.values(), cell.reason, str(best or "-"), *map(_number, figures or [None] * 3)])
+    causes = [f"{title_of(cell.values)}: {cell.message}" for cell in status.cells if cell.message]
+    heading = f"{name}: {status.phase}. {status.message}" + f"\n({SIMULATED})" * status.simulated
+    return printable("\n\n".join(filter(None, [heading, aligned(rows), notes(causes)])))
+
+
+def aligned(rows: list[list[str]]) -> str:
+    widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
+    return "\n".join("  ".join(map(str.ljust, row, widths)).replace("\n", " ").rstrip() for row in rows)
+
+
+def notes(texts: list[str]) -> str:
+    return "\n".join(textwrap.fill(f"! {text}", WIDTH, subsequent_indent="  ") for text in texts)
+
+
+def printable(text: str) -> str:
+    """So that a name or a log cannot steer the terminal."""
+    return "".join(char if char.isprintable() or char == "\n" else " " for char in text)
+
+
+def _capacity(need: Capacity) -> str:
+    parts = [f"{need.replicas} replica{'s' * (need.replicas > 1)} at {_number(need.rate_per_replica)} req/s each"]
+    parts += [f"{need.gpus} GPU{'s' * (need.gpus > 1)}"] if need.gpus else []
+    parts += [f"{need.cost_per_hour:,.2f} an hour"] if need.cost_per_hour else []
+    return f"Capacity for {need.scenario}: {', '.join(parts)}."
 
 
 def _scenario(name: str, all_results: list[Result]) -> str:
@@ -82,15 +118,15 @@ def _scenario(name: str, all_results: list[Result]) -> str:
     for heading, cell in COLUMNS.items():
         if any(cells := [cell(result) for result in results]):
             columns.append([*heading, *(text or "-" for text in cells)])
-    aligned = [[text.rjust(max(map(len, column))) for text in column] for column in columns]
-    lines = [f"{name}{_simulation_mark(results)}", *("  ".join(row).rstrip() for row in zip(*aligned, strict=True))]
+    padded = [[text.rjust(max(map(len, column))) for text in column] for column in columns]
+    lines = [f"{name}{_simulation_mark(results)}", *("  ".join(row).rstrip() for row in zip(*padded, strict=True))]
     lines += ["* the best point"] if best else []
     return "\n".join(lines + _warnings(results))
 
 
 def _simulation_mark(results: list[Result]) -> str:
     if any(result.simulated for result in results):
-        return " (SIMULATED: no real engine was measured)"
+        return f" ({SIMULATED})"
     return " (GPU figures SIMULATED)" if any(result.gpu and result.gpu.simulated for result in results) else ""
 
 
@@ -99,7 +135,4 @@ def _warnings(results: list[Result]) -> list[str]:
     for result in results:
         for warning in result.warnings:
             loads_by_text.setdefault(f"{warning.reason}: {warning.message}", []).append(result.load)
-    return [
-        textwrap.fill(f"! at {', '.join(loads)}: {text}", WIDTH, subsequent_indent="  ")
-        for text, loads in loads_by_text.items()
-    ]
+    return notes([f"at {', '.join(loads)}: {text}" for text, loads in loads_by_text.items()]).splitlines()

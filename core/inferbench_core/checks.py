@@ -3,7 +3,7 @@
 from inferbench_core import figure_checks, load_checks, telemetry_checks
 from inferbench_core.environment import environment_warnings
 from inferbench_core.evidence import Evidence
-from inferbench_core.status import Caveat, Result
+from inferbench_core.results import Caveat, Result
 
 # These void the whole benchmark.
 VOIDING = frozenset({"ClientSaturated", "PodsOutOfStep", "ClockStepped", "WrongGpu", "CpuFallback"})

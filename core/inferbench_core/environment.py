@@ -3,8 +3,9 @@
 from collections.abc import Callable
 
 from inferbench_core import gpus
+from inferbench_core.results import Caveat
 from inferbench_core.spec import Spec
-from inferbench_core.status import Caveat, Environment
+from inferbench_core.status import Environment
 
 
 def wrong_gpu(spec: Spec, found: Environment) -> str | None:

@@ -2,9 +2,10 @@ from collections.abc import Callable
 from dataclasses import dataclass
 
 from inferbench_core.measurement import Measurement
+from inferbench_core.results import Result
 from inferbench_core.scenario import Scenario
 from inferbench_core.spec import Spec
-from inferbench_core.status import Environment, Result
+from inferbench_core.status import Environment
 from inferbench_core.successes import Successes
 
 
@@ -19,7 +20,6 @@ class Evidence:
     repeats: list[Measurement]
     successes: Successes
     result: Result
-    by_repeat: list[Result]  # empty if there is only one
 
 
 Check = Callable[[Evidence], str | None]

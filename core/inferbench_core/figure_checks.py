@@ -1,14 +1,11 @@
 """Do the figures mean what a reader takes them to mean?"""
 
-from collections.abc import Callable
-from statistics import fmean, stdev
-
 import numpy as np
 
 from inferbench_core.evidence import Check, Evidence
+from inferbench_core.figures import METRICS
 from inferbench_core.schema import microseconds, seconds
 from inferbench_core.statistics import Floats
-from inferbench_core.status import Result
 from inferbench_core.successes import pool
 
 MIN_REQUESTS_FOR_P99 = 100
@@ -20,13 +17,8 @@ DRIFT_STANDARD_ERRORS = 8
 BATCHES = 12
 MAX_RAMP_SHARE = 0.1
 
-# Each figure, and the standard deviation over repeats that it may have, as a share of its mean.
-STEADY_FIGURES: dict[str, tuple[Callable[[Result], float | None], float]] = {
-    "output tokens/s": (lambda result: result.throughput.output_tokens_per_second, 0.1),
-    "TPOT p50": (lambda result: result.tpot_ms.p50 if result.tpot_ms else None, 0.1),
-    "TTFT p50": (lambda result: result.ttft_ms.p50 if result.ttft_ms else None, 0.2),
-    "TTFT p95": (lambda result: result.ttft_ms.p95 if result.ttft_ms else None, 0.3),
-}
+# The standard deviation over repeats that a figure may have, as a share of its mean.
+MAX_CV = {"throughput.outputTokensPerSecond": 0.1, "tpotMs.p50": 0.1, "ttftMs.p50": 0.2, "ttftMs.p95": 0.3}
 
 
 def few_requests(evidence: Evidence) -> str | None:
@@ -90,11 +82,12 @@ def _drift_ms(values_us: Floats) -> tuple[float, float] | None:
 
 
 def wide_spread(evidence: Evidence) -> str | None:
-    wide = []
-    for name, (read, limit) in STEADY_FIGURES.items():
-        values = [value for result in evidence.by_repeat if (value := read(result))]
-        if len(values) > 1 and (variation := stdev(values) / fmean(values)) > limit:
-            wide.append(f"{name} by {variation:.0%}")
+    spread = evidence.result.spread
+    wide = [
+        f"{METRICS[name].title} by {spread[name].cv:.0%}"
+        for name, limit in MAX_CV.items()
+        if name in spread and spread[name].cv > limit
+    ]
     if not wide:
         return None
     return f"The repeats vary: {', '.join(wide)} (CV). Use longer points, more repeats, or gpu.exclusiveNode."

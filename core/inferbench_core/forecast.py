@@ -8,8 +8,8 @@ from inferbench_core.adapter import tag_of
 from inferbench_core.engine_spec import Engine
 from inferbench_core.engines import ADAPTERS
 from inferbench_core.gpus import Card
+from inferbench_core.results import Caveat
 from inferbench_core.spec import Spec
-from inferbench_core.status import Caveat
 from inferbench_core.support import uses
 
 BFLOAT16_CAPABILITY = 8.0

@@ -139,7 +139,7 @@ def pod_changed(evidence: Evidence) -> str | None:
     attempt = max(repeat.attempt for repeat in evidence.repeats)
     if attempt == evidence.first_attempt:
         return None
-    return f"Measured in attempt {attempt}, with other pods than the run's first point. See status.run.disruptions."
+    return f"Measured in attempt {attempt}, with other pods than the run's first point. See status.run."
 
 
 def prompts_reused(evidence: Evidence) -> str | None:

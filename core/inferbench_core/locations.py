@@ -13,6 +13,7 @@ _PART = r"(\.?[^/.][^/]*|\.\.[^/]+)"
 _PATH = r"[^-:\s][^:]*(:[^/]+)?"
 PATTERN = rf"pvc://{OBJECT_NAME}(/{_PART})*/?|{_PATH}"
 DATA_PATTERN = rf"pvc://{OBJECT_NAME}(/{_PART})+|configmap://{OBJECT_NAME}/{KEY}|(https?|s3|hf)://\S+|{_PATH}"
+STORE_PATTERN = rf"(pvc://{OBJECT_NAME}|s3://[a-z0-9][-_.a-z0-9]*)(/{_PART})*/?"
 
 Location = Annotated[
     str, Field(max_length=1024), matches(PATTERN, "must be a hub id such as org/name, a path, or pvc://claim/path")

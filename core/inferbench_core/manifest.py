@@ -1,16 +1,16 @@
-"""Reads a manifest as `kubectl apply` would, and names each mistake with its path and remedy."""
+"""Reads a manifest as `kubectl apply` would."""
 
-import difflib
 from collections.abc import Hashable, Iterator
 from dataclasses import dataclass
-from typing import Any, get_args
+from typing import Any
 
 import yaml
-from pydantic import ValidationError
-from pydantic_core import ErrorDetails
 
-from inferbench_core.schema import Json, Section, matches
+from inferbench_core.cells import Cell, expand, resource_of
+from inferbench_core.mistakes import ManifestError, parse_spec, validated
+from inferbench_core.schema import Json, matches
 from inferbench_core.spec import API_VERSION, KIND, Spec
+from inferbench_core.suite_spec import SUITE_KIND, SuiteSpec
 
 MAX_MANIFEST_BYTES = 1 << 20
 MAX_MANIFEST_VALUES = 100_000
@@ -19,21 +19,6 @@ MAX_MANIFEST_VALUES = 100_000
 NAME_RULE = matches(
     "[a-z0-9]([-a-z0-9.]{0,61}[a-z0-9])?", "must be at most 63 lower-case letters, digits, dashes and dots"
 )
-
-_REMEDIES = {
-    "missing": "is required",
-    "string_type": "must be text: put the value in quotes",
-    "int_type": "must be a whole number, without quotes",
-    "float_type": "must be a number, without quotes",
-    "bool_type": "must be true or false, without quotes",
-    "list_type": "must be a list: write [a, b], or start each entry with a dash",
-    "model_type": "must be a map of fields, such as {key: value}",
-    "dict_type": "must be a map of fields, such as {key: value}",
-}
-
-
-class ManifestError(Exception):
-    """What is wrong with a manifest, a line for each mistake."""
 
 
 @dataclass(frozen=True)
@@ -46,15 +31,22 @@ class Benchmark:
         return str(self.resource["metadata"]["name"])
 
 
-def parse_spec(data: object) -> Spec:
-    try:
-        return Spec.model_validate(data, by_name=False)
-    except ValidationError as error:
-        raise ManifestError("\n".join(_explain(mistake) for mistake in error.errors())) from None
+@dataclass(frozen=True)
+class Suite:
+    resource: Json
+    spec: SuiteSpec
+    cells: list[Cell]
+
+    @property
+    def name(self) -> str:
+        return str(self.resource["metadata"]["name"])
+
+    def benchmark(self, cell: Cell) -> Benchmark:
+        return Benchmark(resource_of(self.name, cell), cell.spec)
 
 
-def parse_manifest(content: bytes) -> list[Benchmark]:
-    """The benchmarks in a YAML or JSON file. Other kinds of resource are passed over."""
+def parse_manifest(content: bytes) -> list[Benchmark | Suite]:
+    """The benchmarks and suites in a YAML or JSON file. Other kinds of resource are passed over."""
     if len(content) > MAX_MANIFEST_BYTES:
         raise ManifestError(f"the file is larger than the limit of {MAX_MANIFEST_BYTES >> 20} MiB")
     try:
@@ -66,13 +58,13 @@ def parse_manifest(content: bytes) -> list[Benchmark]:
         raise ManifestError(f"not valid YAML: {error}") from None
     except RecursionError:
         raise ManifestError("the file is nested too deeply") from None
-    benchmarks = [_parse_benchmark(document) for document in documents if document.get("kind") == KIND]
-    if not benchmarks:
-        raise ManifestError(f"kind: found no resource with `kind: {KIND}`")
-    return benchmarks
+    found = [parse_resource(document) for document in documents if document.get("kind") in (KIND, SUITE_KIND)]
+    if not found:
+        raise ManifestError(f"kind: found no resource with `kind: {KIND}` or `kind: {SUITE_KIND}`")
+    return found
 
 
-def _parse_benchmark(resource: Json) -> Benchmark:
+def parse_resource(resource: Json) -> Benchmark | Suite:
     if resource.get("apiVersion") != API_VERSION:
         raise ManifestError(f"apiVersion: must be {API_VERSION}")
     for key in resource.keys() - {"apiVersion", "kind", "metadata", "spec", "status"}:
@@ -81,30 +73,10 @@ def _parse_benchmark(resource: Json) -> Benchmark:
     name = metadata.get("name") if isinstance(metadata, dict) else None
     if not isinstance(name, str) or not NAME_RULE.holds(name):
         raise ManifestError(f"metadata.name: {NAME_RULE.message if name else 'is required'}")
-    return Benchmark(resource, parse_spec(resource.get("spec") or {}))
-
-
-def _explain(mistake: ErrorDetails) -> str:
-    location = mistake["loc"]
-    path = "spec" + "".join(f"[{step}]" if isinstance(step, int) else f".{step}" for step in location)
-    if mistake["type"] == "extra_forbidden":
-        known = _fields_at(location[:-1])
-        close = difflib.get_close_matches(str(location[-1]), known, n=1, cutoff=0.7)
-        remedy = f"did you mean {close[0]}?" if close else f"the fields here are {', '.join(known)}"
-        return f"{path}: unknown field; {remedy}"
-    message = mistake["msg"].removeprefix("Value error, ").replace("Input should", "must")
-    return f"{path}: {_REMEDIES.get(mistake['type'], message)}"
-
-
-def _fields_at(location: tuple[int | str, ...]) -> list[str]:
-    section: type[Section] = Spec
-    for step in location:
-        for field in section.model_fields.values():
-            if field.alias == step:
-                kinds = (field.annotation, *get_args(field.annotation))
-                section = next(kind for kind in kinds if isinstance(kind, type) and issubclass(kind, Section))
-                break
-    return [str(field.alias) for field in section.model_fields.values()]
+    if resource.get("kind") != SUITE_KIND:
+        return Benchmark(resource, parse_spec(resource.get("spec") or {}))
+    suite = validated(SuiteSpec, resource.get("spec") or {})
+    return Suite(resource, suite, expand(name, suite))
 
 
 def _values(value: object) -> Iterator[object]:

@@ -204,6 +204,9 @@ class Telemetry(Model):
     engine: list[EngineSample] = []
     """The first is from before any request of the point, and the last from after all."""
 
+    def with_engine_samples(self, samples: list[EngineSample]) -> "Telemetry":
+        return self.replace(engine=sorted([*self.engine, *samples], key=lambda sample: sample.at_us))
+
 
 class Measurement(Model):
     format_version: Literal[1] = 1
@@ -230,12 +233,12 @@ def encode(measurement: Measurement) -> bytes:
     return _pack(measurement.model_dump_json(exclude_none=True))
 
 
-def decode(stored: bytes) -> Measurement:
+def decode(stored: bytes, max_unpacked_bytes: int = MAX_UNPACKED_BYTES) -> Measurement:
     try:
         unpacker = zlib.decompressobj(wbits=31)
-        text = unpacker.decompress(stored, MAX_UNPACKED_BYTES)
+        text = unpacker.decompress(stored, max_unpacked_bytes)
         if not unpacker.eof:
-            raise MeasurementError(f"a measurement is cut short, or unpacks to over {MAX_UNPACKED_BYTES >> 20} MiB")
+            raise MeasurementError(f"a measurement is cut short, or unpacks to over {max_unpacked_bytes >> 20} MiB")
         data = json.loads(text)
         if (version := data["formatVersion"]) != FORMAT_VERSION:
             raise MeasurementError(f"a measurement has format {version!r:.20}; this inferbench reads {FORMAT_VERSION}")

@@ -10,23 +10,34 @@ from inferbench_core.engine_spec import Engine
 from inferbench_core.launch import default_image
 from inferbench_core.measurement import Measurement, Point
 from inferbench_core.scenario import Load, Scenario, Synthetic
-from inferbench_core.schema import LONGEST_DURATION, seconds
+from inferbench_core.schema import LONGEST_DURATION, Json, seconds
 from inferbench_core.spec import Spec
 
 DEFAULT_DURATION = "30s"
 MAX_DEFAULT_WARMUP_S = 30
 
 # Changing these never starts another run.
-_LIVE_FIELDS = ("slo", "cost", "retries", "timeout", "pending_timeout")
+_LIVE_FIELDS = (
+    *("slo", "cost", "baseline", "require", "artifacts"),
+    *("schedule", "suspend", "retries", "timeout", "pending_timeout"),
+)
+_UNHASHED: dict[str, Any] = dict.fromkeys(_LIVE_FIELDS, True) | {
+    "scenarios": {"__all__": {"slo"}},
+    "engine": {"startup_timeout"},
+}
 
 
 def spec_hash(spec: Spec) -> str:
     """Covers the spec as written, so that new defaults in a later version start no run."""
-    unhashed: dict[str, Any] = dict.fromkeys(_LIVE_FIELDS, True) | {"scenarios": {"__all__": {"slo"}}}
-    written = spec.model_dump(mode="json", exclude_unset=True, exclude=unhashed | {"engine": {"startup_timeout"}})
+    written = spec.model_dump(mode="json", exclude_unset=True, exclude=_UNHASHED)
     if not written.get("engine"):  # so that a timeout can be added to the default engine
         written.pop("engine", None)
     return hashlib.sha256(json.dumps(written, sort_keys=True).encode()).hexdigest()[:16]
+
+
+def set_up(spec: Spec) -> Json:
+    """All of a resolved spec that decides what is measured."""
+    return spec.model_dump(mode="json", exclude_none=True, exclude=_UNHASHED | {"run_id": True})
 
 
 def resolve(spec: Spec) -> Spec:
@@ -95,6 +106,11 @@ def _loads(load: Load) -> list[dict[str, Any]]:
 def next_point(spec: Spec, measurements: Sequence[Measurement]) -> Point | None:
     measured = {measurement.point for measurement in measurements}
     return next((point for point in points(spec) if point not in measured), None)
+
+
+def most_measurements(spec: Spec, measurements: Sequence[Measurement] = ()) -> int:
+    """How many the whole run takes, those made included."""
+    return len(points(spec))
 
 
 def least_seconds(spec: Spec) -> float:

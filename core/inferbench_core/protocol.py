@@ -4,11 +4,11 @@ from collections.abc import Sequence
 from typing import Literal
 
 from inferbench_core import locations
-from inferbench_core.measurement import GpuSource, Point
+from inferbench_core.measurement import EngineSample, GpuSource, Point
 from inferbench_core.scenario import Slo
-from inferbench_core.schema import Model
+from inferbench_core.schema import Json, Model
 from inferbench_core.spec import Spec
-from inferbench_core.status import Failure
+from inferbench_core.status import Failure, Status, StoredArtifacts
 
 LOADGEN_PORT = 8080
 LAST_SCRAPE_WAIT_S = 40
@@ -30,6 +30,8 @@ class RunPlan(Model):
     namespace: str = ""
     spec: Spec
     token: str
+    folders: list[str] = []  # the benchmark's own, among artifacts
+    artifacts_url: str | None = None  # the run's own
 
 
 class Exporter(Model):
@@ -80,6 +82,23 @@ class LogText(Model):
     text: str
 
 
+class Committed(Model):
+    """Which pods' parts make up a measurement, and what the operator added to it."""
+
+    point: Point
+    attempt: int
+    cpu_samples: list[EngineSample] = []
+
+
+class Closing(Model):
+    """All that the first pod needs to complete the run's artifacts."""
+
+    resource: Json
+    status: Status
+    committed: list[Committed]
+    engine_log: str | None = None
+
+
 class Progress(Model):
     stage: Literal["warm-up", "measuring", "draining"] = "warm-up"
     share_done: float = 0
@@ -100,6 +119,8 @@ class LoadgenState(Model):
     measured: bool = False
     progress: Progress = Progress()
     failure: Failure | None = None
+    artifacts: StoredArtifacts | None = None
+    """Set once it has been told to complete them."""
 
     @property
     def awaits_signal(self) -> bool:
@@ -119,4 +140,5 @@ def combined(states: Sequence[LoadgenState]) -> LoadgenState:
         measured=agree and all(state.measured for state in states),
         progress=states[0].progress,
         failure=next((state.failure for state in states if state.failure), None),
+        artifacts=states[0].artifacts,
     )

@@ -5,7 +5,7 @@ from typing import Annotated, Any, ClassVar, Literal
 from pydantic import AfterValidator, Field, WithJsonSchema
 
 from inferbench_core import answers, lengths, locations
-from inferbench_core.schema import Duration, DurationOrZero, Json, Rule, Section, at_most_one, matches
+from inferbench_core.schema import Duration, DurationOrZero, Json, Rule, Section, at_most_one, matches, microseconds
 
 MAX_CONCURRENCY = 16_384
 MAX_REQUESTS = 10_000_000
@@ -74,6 +74,12 @@ class Slo(Section):
             "attainment needs a limit beside it: add ttft, tpot or e2e",
         )
     ]
+
+    @property
+    def limits(self) -> str:
+        """The same text for the same limits, however they were written."""
+        given = {"TTFT": self.ttft, "TPOT": self.tpot, "E2E": self.e2e}
+        return ", ".join(f"{name} {microseconds(limit) / 1000:.12g} ms" for name, limit in given.items() if limit)
 
 
 class Synthetic(Section):

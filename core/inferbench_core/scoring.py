@@ -9,11 +9,13 @@ from numpy.typing import NDArray
 from inferbench_core import checks, usage
 from inferbench_core.evidence import Evidence
 from inferbench_core.measurement import Measurement
+from inferbench_core.results import Goodput, RequestCounts, Result, Throughput, TokenCounts
 from inferbench_core.scenario import Scenario, Slo
 from inferbench_core.schema import microseconds
 from inferbench_core.spec import Spec
+from inferbench_core.spread import spreads
 from inferbench_core.statistics import distribution_ms, gap_distribution_ms, quantiles, significant
-from inferbench_core.status import Environment, Goodput, RequestCounts, Result, Throughput, TokenCounts
+from inferbench_core.status import Environment
 from inferbench_core.successes import Successes, pool
 
 
@@ -21,20 +23,26 @@ def score(spec: Spec, measurements: Sequence[Measurement], environment: Environm
     repeats_by_point = defaultdict(list)
     for measurement in measurements:
         repeats_by_point[measurement.point.title].append(measurement)
-    results = []
-    for repeats in repeats_by_point.values():
-        scenario, successes = spec.scenario(repeats[0].point.scenario), pool(repeats)
-        result = _figures(repeats, successes, scenario, spec.slo_of(scenario))
-        gpu_count = environment.gpu_count or spec.gpu_count or max(map(usage.gpus_seen, repeats))
-        result = result.replace(
-            gpu=usage.gpu_use(repeats, environment, is_steady=_is_steady(scenario)),
-            engine=usage.engine_use(repeats),
-            cost=usage.cost(spec, gpu_count, result.throughput, result.goodput),
-        )
-        by_repeat = [_figures([each], pool([each]), scenario, None) for each in repeats if len(repeats) > 1]
-        evidence = Evidence(spec, scenario, environment, measurements[0].attempt, repeats, successes, result, by_repeat)
-        results.append(result.replace(warnings=checks.warnings(evidence)))
-    return results
+    return [_result(spec, repeats, environment, measurements[0].attempt) for repeats in repeats_by_point.values()]
+
+
+def _result(spec: Spec, repeats: list[Measurement], environment: Environment, first_attempt: int) -> Result:
+    scenario, successes = spec.scenario(repeats[0].point.scenario), pool(repeats)
+
+    def figures(some: list[Measurement], theirs: Successes) -> Result:
+        gpu = usage.gpu_use(some, environment, is_steady=_is_steady(scenario))
+        return _figures(some, theirs, scenario, spec.slo_of(scenario)).replace(gpu=gpu)
+
+    result = figures(repeats, successes)
+    by_repeat = [figures([each], pool([each])) for each in repeats if len(repeats) > 1]
+    gpu_count = environment.gpu_count or spec.gpu_count or max(map(usage.gpus_seen, repeats))
+    result = result.replace(
+        engine=usage.engine_use(repeats),
+        cost=usage.cost(spec, gpu_count, result.throughput, result.goodput),
+        spread=spreads(by_repeat, spec.baseline.metrics if spec.baseline else []),
+    )
+    evidence = Evidence(spec, scenario, environment, first_attempt, repeats, successes, result)
+    return result.replace(warnings=checks.warnings(evidence))
 
 
 def meets_slo(result: Result) -> bool:
@@ -136,4 +144,5 @@ def _goodput(successes: Successes, slo: Slo, requests: RequestCounts, seconds: f
         output_tokens_per_second=significant((successes.rate_weight * successes.output_tokens)[good].sum() / seconds),
         attainment=None if attainment is None else significant(attainment),
         slo_met=attainment is not None and attainment >= slo.attainment,
+        limits=slo.limits,
     )

@@ -9,8 +9,10 @@ from pydantic import AfterValidator, Field, WithJsonSchema
 
 from inferbench_core import lengths, locations, support
 from inferbench_core.engine_spec import LABEL_VALUE, Engine, Gpu, KeyReference, Labels, ModelSpec, ObjectReference
+from inferbench_core.gate_spec import Artifacts, Baseline, Requirements
 from inferbench_core.pod_template import check_template
 from inferbench_core.scenario import Repeats, Scenario, Slo
+from inferbench_core.schedule import Schedule
 from inferbench_core.schema import Duration, Json, Rule, Section, matches
 
 GROUP = "inferbench.dev"
@@ -155,7 +157,8 @@ def _shares_weights_claim(spec: "Spec") -> bool:
         return {(volume.scheme, volume.name) for place in places if (volume := locations.on_volume(place))}
 
     cache = spec.model.cache_claim and f"pvc://{spec.model.cache_claim}"
-    return bool(volumes(spec.weights, spec.draft_weights, cache) & volumes(spec.model.tokenizer, *spec.files.values()))
+    of_loadgen = volumes(spec.model.tokenizer, *spec.files.values(), spec.artifacts_url, spec.baseline_url)
+    return bool(volumes(spec.weights, spec.draft_weights, cache) & of_loadgen)
 
 
 def _pools_agree(scenarios: list[Scenario]) -> bool:
@@ -198,6 +201,12 @@ class Spec(Section):
     """How the GPUs are sampled."""
     loadgen: Loadgen = Loadgen()
     """The load generator's pods."""
+    artifacts: Artifacts | None = None
+    """Keeps each run whole, beyond the life of the resource. A change takes effect at the next run."""
+    baseline: Baseline | None = None
+    """What the condition `NoRegression` compares with."""
+    require: Requirements = ["Valid"]
+    """The conditions that must be True for `Ready`."""
     image_pull_secrets: Annotated[list[ObjectReference], Field(max_length=8)] = []
     """Secrets for pulling the images of the engine and the load generator."""
     queue: Annotated[str, Field(max_length=63), matches(LABEL_VALUE, "must be a LocalQueue's name")] | None = None
@@ -210,6 +219,10 @@ class Spec(Section):
     """How many new attempts follow a disruption, such as an eviction. They keep the finished points."""
     run_id: RunId | None = None
     """Any text or number. Change it to measure again."""
+    schedule: Schedule | None = None
+    """When to measure again, in cron's five fields and in UTC. Missed and overlapping slots collapse into one."""
+    suspend: bool = False
+    """Frees the GPUs and keeps what is measured. No run starts or goes on until it is false again."""
 
     rules: ClassVar = [
         Rule(
@@ -233,6 +246,17 @@ class Spec(Section):
             lambda spec: not spec.cost or not spec.cost.per_gpu_hour or spec.has_gpus,
             "cost.perGpuHour needs GPUs to count: add gpu or endpoint.podSelector, or use cost.perHour",
         ),
+        Rule(
+            "!has(self.require) || !('NoRegression' in self.require) || has(self.baseline)",
+            lambda spec: "NoRegression" not in spec.require or spec.baseline,
+            "require names NoRegression, so add baseline, such as {from: lastPassed}",
+        ),
+        Rule(
+            "!has(self.require) || !('SLOMet' in self.require) || has(self.slo)"
+            " || has(self.scenarios) && self.scenarios.exists(each, has(each.slo))",
+            lambda spec: "SLOMet" not in spec.require or any(map(spec.slo_of, spec.scenarios)),
+            "require names SLOMet, so add an slo with a limit",
+        ),
         *support.rules(),
         Rule(
             None,
@@ -245,7 +269,7 @@ class Spec(Section):
             None,
             lambda spec: not _shares_weights_claim(spec),
             "the load generator runs on another node, so it never mounts a claim of the engine's, such as that of "
-            "model.source: put datasets and model.tokenizer on another claim",
+            "model.source: put datasets, artifacts and model.tokenizer on another claim",
         ),
         Rule(
             None,
@@ -290,6 +314,14 @@ class Spec(Section):
                 kind = "dataset" if scenario.workload.dataset else "trace"
                 found[f"spec.scenarios[{index}].workload.{kind}.url"] = source.url
         return {path: location for path, location in found.items() if location}
+
+    @property
+    def artifacts_url(self) -> str | None:
+        return self.artifacts.url.rstrip("/") if self.artifacts else None
+
+    @property
+    def baseline_url(self) -> str | None:
+        return self.baseline.url if self.baseline else None
 
     def scenario(self, name: str) -> Scenario:
         return next(scenario for scenario in self.scenarios if scenario.name == name)

@@ -7,7 +7,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from inferbench_core.measurement import Gaps
-from inferbench_core.status import Distribution
+from inferbench_core.results import Distribution
 
 Floats = NDArray[np.float64]
 

@@ -7,9 +7,10 @@ from statistics import fmean
 from inferbench_core import energy
 from inferbench_core.energy import Track
 from inferbench_core.measurement import GpuSample, Measurement
+from inferbench_core.results import Cost, EngineUse, Goodput, GpuUse, Throughput
 from inferbench_core.spec import Spec
 from inferbench_core.statistics import significant
-from inferbench_core.status import Cost, EngineUse, Environment, Goodput, GpuUse, Throughput
+from inferbench_core.status import Environment
 
 # Of NVML's mask. An idle GPU has other bits set.
 POWER_CAP = 0x4

@@ -34,7 +34,8 @@ def added(measurement: Measurement, spans: list[Span]) -> Measurement:
         EngineSample(at_us=(each.end - start) // timedelta(microseconds=1), values={"cpu_cores": each.cores})
         for each in inside
     ]
-    if not samples:
-        return measurement
-    engine = sorted([*measurement.telemetry.engine, *samples], key=lambda sample: sample.at_us)
-    return measurement.replace(telemetry=measurement.telemetry.replace(engine=engine))
+    return measurement.replace(telemetry=measurement.telemetry.with_engine_samples(samples)) if samples else measurement
+
+
+def samples_in(measurement: Measurement) -> list[EngineSample]:
+    return [sample for sample in measurement.telemetry.engine if sample.values.keys() == {"cpu_cores"}]

@@ -1,11 +1,11 @@
 """From what is there to what should be: one pure function, which derives everything anew on each pass."""
 
 from inferbench_core import verdict
+from inferbench_core.conditions import Activity
 from inferbench_core.planning import next_point, resolve, spec_hash, with_live_fields
 from inferbench_core.schema import Json, seconds
 from inferbench_core.spec import Spec
 from inferbench_core.status import Disruption, Failure, Phase, Run, Status
-from inferbench_core.verdict import Activity
 from inferbench_operator import faults, trouble, what_ran
 from inferbench_operator.identity import Family, Role, run_id
 from inferbench_operator.snapshot import Action, Decision, Delete, Snapshot

@@ -2,7 +2,8 @@
 
 from typing import NamedTuple
 
-from inferbench_core.status import Result, Status
+from inferbench_core.results import Result
+from inferbench_core.status import Status
 
 WARNING_REASONS = frozenset(
     {"Disrupted", "ErrImagePull", "FailedMount", "ImagePullBackOff", "LoadgenSilent", "Refused", "Unschedulable"}

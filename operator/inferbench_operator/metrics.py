@@ -11,7 +11,8 @@ from prometheus_client import CollectorRegistry, Counter, Gauge, Histogram, Proc
 from prometheus_client.core import GaugeMetricFamily
 from prometheus_client.registry import Collector
 
-from inferbench_core.status import Phase, Result, Status
+from inferbench_core.results import Result
+from inferbench_core.status import Phase, Status
 
 log = logging.getLogger(__name__)
 

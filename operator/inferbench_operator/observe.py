@@ -12,8 +12,8 @@ import httpx
 
 from inferbench_core import engine_log, launch, placement
 from inferbench_core.engine_log import Log
-from inferbench_core.manifest import ManifestError, parse_spec
 from inferbench_core.measurement import MeasurementError
+from inferbench_core.mistakes import ManifestError, parse_spec
 from inferbench_core.planning import resolve, spec_hash
 from inferbench_core.protocol import LOADGEN_PORT, combined
 from inferbench_core.schema import Json

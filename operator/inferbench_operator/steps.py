@@ -4,13 +4,13 @@ import math
 from typing import NamedTuple
 
 from inferbench_core import launch
+from inferbench_core.conditions import Activity
 from inferbench_core.measurement import Point
-from inferbench_core.planning import points
+from inferbench_core.planning import most_measurements
 from inferbench_core.protocol import Assignment, LoadgenState, RunPlan, Target
 from inferbench_core.schema import Json
 from inferbench_core.spec import Spec
 from inferbench_core.status import Phase
-from inferbench_core.verdict import Activity
 from inferbench_operator import exporters, manifests, pods, scheduling, store
 from inferbench_operator.identity import Family
 from inferbench_operator.snapshot import Action, Bind, Commit, Create, Release, Snapshot, Start
@@ -73,9 +73,9 @@ def _binding(loadgen: LoadgenState, target: Target) -> Step:
 
 
 def _measuring(seen: Snapshot, loadgen: LoadgenState, family: Family, spec: Spec, point: Point) -> Step:
-    plan = points(spec)
     if loadgen.point != point:
-        allowance = store.row_allowance(seen.stored_row_bytes, len(plan) - len(seen.measurements))
+        left = most_measurements(spec, seen.measurements) - len(seen.measurements)
+        allowance = store.row_allowance(seen.stored_row_bytes, left)
         count = len(seen.loadgen_pods)
         slo = spec.slo_of(spec.scenario(point.scenario))
         start = Start(
@@ -85,7 +85,7 @@ def _measuring(seen: Snapshot, loadgen: LoadgenState, family: Family, spec: Spec
     progress = loadgen.progress
     # In tenths, because each new message is a write to the API server.
     detail = f"{int(progress.share_done * 10) * 10}%" if progress.stage == "measuring" else progress.stage
-    action = Commit(point, plan.index(point) + 1) if loadgen.measured else None
+    action = Commit(point, len(seen.measurements) + 1) if loadgen.measured else None
     return _step(
         "Running", "Measuring", f"Measuring {point}: {detail}.", Release(point) if loadgen.awaits_signal else action
     )

@@ -5,8 +5,8 @@ import json
 import pytest
 import yaml
 
-from inferbench_cli import plan
-from inferbench_core.manifest import parse_manifest
+from inferbench_cli import plan, suite_plan
+from inferbench_core.manifest import Suite, parse_manifest
 from support.engines import GOLDEN
 from support.kube import Namespace, manifest
 from support.specs import MISTAKES, MODEL, ODDITIES, simulated
@@ -50,7 +50,8 @@ def test_the_only_default_is_an_unobserved_status(default):
 @pytest.mark.parametrize("example", sorted((ROOT / "examples").glob("*.yaml")), ids=lambda path: path.name)
 def test_each_example_and_the_objects_planned_for_it_are_accepted(default, example):
     assert "created" in default.kubectl("apply", "--dry-run=server", "-f", example).stdout
-    objects = plan.objects(parse_manifest(example.read_bytes())[0], "inferbench")
+    found = parse_manifest(example.read_bytes())[0]
+    objects = (suite_plan if isinstance(found, Suite) else plan).objects(found, "inferbench")
     created = default.kubectl("create", "--dry-run=server", "-f", "-", stdin=yaml.safe_dump_all(objects))
     assert created.stdout.count("created") == len(objects)
 

@@ -5,8 +5,8 @@ import asyncio
 import httpx
 import pytest
 
-from inferbench_core.manifest import parse_spec
 from inferbench_core.measurement import decode
+from inferbench_core.mistakes import parse_spec
 from inferbench_core.planning import resolve
 from inferbench_loadgen.api import Service, serve
 from inferbench_loadgen.generator import Generator

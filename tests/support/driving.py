@@ -4,7 +4,7 @@ import contextlib
 
 import psutil
 
-from inferbench_core.manifest import parse_spec
+from inferbench_core.mistakes import parse_spec
 from inferbench_core.planning import points, resolve
 from inferbench_core.protocol import Assignment, Target
 from inferbench_core.scoring import score

@@ -3,8 +3,8 @@
 from array import array
 from datetime import UTC, datetime
 
-from inferbench_core.manifest import parse_spec
 from inferbench_core.measurement import Point
+from inferbench_core.mistakes import parse_spec
 from inferbench_core.planning import resolve
 from inferbench_core.scoring import score
 from inferbench_core.status import Environment

@@ -50,6 +50,10 @@ spec:
       type: string
       jsonPath: .status.conditions[?(@.type=="Valid")].status
       priority: 0
+    - name: Ready
+      type: string
+      jsonPath: .status.conditions[?(@.type=="Ready")].status
+      priority: 0
     - name: Simulated
       type: boolean
       jsonPath: .status.environment.simulated
@@ -73,6 +77,10 @@ spec:
     - name: Rate
       type: number
       jsonPath: .status.summary.rate
+      priority: 1
+    - name: No-Regression
+      type: string
+      jsonPath: .status.conditions[?(@.type=="NoRegression")].status
       priority: 1
     - name: Message
       type: string
@@ -1033,6 +1041,89 @@ spec:
                     x-kubernetes-preserve-unknown-fields: true
                 type: object
                 description: The load generator's pods.
+              artifacts:
+                properties:
+                  url:
+                    description: '`s3://bucket/prefix` or `pvc://claim/path`. Each run gets a folder of its own below it.'
+                    maxLength: 1024
+                    type: string
+                    x-kubernetes-validations:
+                    - message: must be s3://bucket/prefix or pvc://claim/path
+                      rule: self.matches(r'^((pvc://[a-z0-9]([-a-z0-9.]*[a-z0-9])?|s3://[a-z0-9][-_.a-z0-9]*)(/(\.?[^/.][^/]*|\.\.[^/]+))*/?)$')
+                  envFromSecret:
+                    maxLength: 253
+                    type: string
+                    x-kubernetes-validations:
+                    - message: must be a Kubernetes object's name
+                      rule: self.matches(r'^([a-z0-9]([-a-z0-9.]*[a-z0-9])?)$')
+                    description: A Secret whose keys become the load generator's variables, such as `AWS_ACCESS_KEY_ID` and
+                      `AWS_ENDPOINT_URL`. They also serve a `baseline` on S3.
+                required:
+                - url
+                type: object
+                description: Keeps each run whole, beyond the life of the resource. A change takes effect at the next run.
+              baseline:
+                properties:
+                  from:
+                    description: '`lastPassed`, `ibench/NAME`, or the URL of one run''s artifacts or of a benchmark''s, whose
+                      last run that passed is then taken. Default: `lastPassed`.'
+                    maxLength: 1024
+                    type: string
+                    x-kubernetes-validations:
+                    - message: must be lastPassed, ibench/NAME, or the s3:// or pvc:// URL of artifacts
+                      rule: self.matches(r'^(lastPassed|ibench/[a-z0-9]([-a-z0-9.]*[a-z0-9])?|(pvc://[a-z0-9]([-a-z0-9.]*[a-z0-9])?|s3://[a-z0-9][-_.a-z0-9]*)(/(\.?[^/.][^/]*|\.\.[^/]+))*/?)$')
+                  tolerance:
+                    description: 'By what share a figure may be worse. Default: `0.05`.'
+                    type: number
+                    x-kubernetes-validations:
+                    - message: 'must be from 0 to below 1: write 5% as 0.05'
+                      rule: self >= 0.0 && self < 1.0
+                  metrics:
+                    description: 'The figures to compare at each point. Default: `["throughput.outputTokensPerSecond", "ttftMs.p50",
+                      "tpotMs.p50"]`.'
+                    items:
+                      enum:
+                      - throughput.outputTokensPerSecond
+                      - throughput.requestsPerSecond
+                      - goodput.requestsPerSecond
+                      - goodput.attainment
+                      - gpu.joulesPerOutputToken
+                      - ttftMs.mean
+                      - ttftMs.p50
+                      - ttftMs.p90
+                      - ttftMs.p95
+                      - ttftMs.p99
+                      - tpotMs.mean
+                      - tpotMs.p50
+                      - tpotMs.p90
+                      - tpotMs.p95
+                      - tpotMs.p99
+                      - itlMs.mean
+                      - itlMs.p50
+                      - itlMs.p90
+                      - itlMs.p95
+                      - itlMs.p99
+                      - e2eMs.mean
+                      - e2eMs.p50
+                      - e2eMs.p90
+                      - e2eMs.p95
+                      - e2eMs.p99
+                      type: string
+                    maxItems: 25
+                    minItems: 1
+                    type: array
+                type: object
+                description: What the condition `NoRegression` compares with.
+              require:
+                description: 'The conditions that must be True for `Ready`. Default: `["Valid"]`.'
+                items:
+                  enum:
+                  - Valid
+                  - SLOMet
+                  - NoRegression
+                  type: string
+                maxItems: 3
+                type: array
               imagePullSecrets:
                 description: Secrets for pulling the images of the engine and the load generator.
                 items:
@@ -1081,6 +1172,19 @@ spec:
               runId:
                 x-kubernetes-int-or-string: true
                 description: Any text or number. Change it to measure again.
+              schedule:
+                maxLength: 128
+                type: string
+                x-kubernetes-validations:
+                - message: must be cron's five fields in quotes, such as "0 2 * * *" for 02:00 UTC, or a word such as "@daily"
+                  rule: self.matches(r'^(@(hourly|daily|midnight|weekly|monthly|yearly)| *([-*/0-9]|(?i:jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec|mon|tue|wed|thu|fri|sat|sun))+(,([-*/0-9]|(?i:jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec|mon|tue|wed|thu|fri|sat|sun))+)*(
+                    +([-*/0-9]|(?i:jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec|mon|tue|wed|thu|fri|sat|sun))+(,([-*/0-9]|(?i:jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec|mon|tue|wed|thu|fri|sat|sun))+)*){4}
+                    *)$')
+                description: When to measure again, in cron's five fields and in UTC. Missed and overlapping slots collapse
+                  into one.
+              suspend:
+                description: Frees the GPUs and keeps what is measured. No run starts or goes on until it is false again.
+                type: boolean
             required:
             - model
             type: object
@@ -1095,6 +1199,11 @@ spec:
                 && has(self.telemetry.source) && self.telemetry.source == ''nvml'' || has(self.gpu) && (!has(self.gpu.count)
                 || self.gpu.count > 0) || has(self.endpoint) && has(self.endpoint.podSelector) && size(self.endpoint.podSelector)
                 > 0'
+            - message: 'require names NoRegression, so add baseline, such as {from: lastPassed}'
+              rule: '!has(self.require) || !(''NoRegression'' in self.require) || has(self.baseline)'
+            - message: require names SLOMet, so add an slo with a limit
+              rule: '!has(self.require) || !(''SLOMet'' in self.require) || has(self.slo) || has(self.scenarios) && self.scenarios.exists(each,
+                has(each.slo))'
             - message: custom cannot take engine.dtype; give the server's own flag in engine.args
               rule: '!(has(self.engine) && has(self.engine.type) && self.engine.type == ''custom'' && has(self.engine) &&
                 has(self.engine.dtype))'
@@ -1199,6 +1308,7 @@ spec:
                 - Running
                 - Succeeded
                 - Failed
+                - Suspended
                 type: string
                 description: Where the run stands.
               message:
@@ -1206,7 +1316,46 @@ spec:
                 description: What it is doing or waiting for, or how it ended.
               progress:
                 type: string
-                description: Measurements made and planned, such as `3/9`.
+                description: How many measurements, or a suite's cells, are done and planned, such as `3/9`.
+              conditions:
+                description: For `kubectl wait` and GitOps tools.
+                items:
+                  properties:
+                    type:
+                      description: '`Ready`, `Reconciling`, `Stalled`, `Finished`, or one that `require` can name.'
+                      type: string
+                    status:
+                      description: Whether the condition holds.
+                      enum:
+                      - 'True'
+                      - 'False'
+                      - Unknown
+                      type: string
+                    reason:
+                      description: A stable name for why.
+                      type: string
+                    message:
+                      description: Why, in a sentence.
+                      type: string
+                    lastTransitionTime:
+                      description: When `status` last changed.
+                      format: date-time
+                      type: string
+                  required:
+                  - type
+                  - status
+                  - reason
+                  - message
+                  - lastTransitionTime
+                  type: object
+                type: array
+                x-kubernetes-list-type: map
+                x-kubernetes-list-map-keys:
+                - type
+              nextRunAt:
+                format: date-time
+                type: string
+                description: The slot of `schedule` that will start the next run.
               run:
                 properties:
                   id:
@@ -1216,9 +1365,13 @@ spec:
                     description: A hash of the fields that decide what is measured. When it changes, another run starts.
                     type: string
                   attempt:
-                    description: Counts from 1, and rises after each disruption.
+                    description: Counts from 1, and rises after each disruption and each suspension.
                     minimum: 1
                     type: integer
+                  scheduledFor:
+                    format: date-time
+                    type: string
+                    description: The slot of `schedule` that started it.
                   startedAt:
                     description: When the run began.
                     format: date-time
@@ -1227,6 +1380,20 @@ spec:
                     format: date-time
                     type: string
                     description: When it succeeded or failed.
+                  suspendedAt:
+                    format: date-time
+                    type: string
+                    description: Since when it is suspended.
+                  resumedAt:
+                    format: date-time
+                    type: string
+                    description: When it last went on after a suspension.
+                  suspendedSeconds:
+                    description: 'How long its ended suspensions took. They do not count against `timeout`. Default: `0`.'
+                    type: integer
+                  lastPassed:
+                    type: string
+                    description: The last run before this one that passed.
                   energyJoules:
                     type: number
                     description: The GPUs' energy from the first warm-up to the end of the last point, pauses included.
@@ -1265,41 +1432,6 @@ spec:
                 - startedAt
                 type: object
                 description: The current run.
-              conditions:
-                description: For `kubectl wait` and GitOps tools.
-                items:
-                  properties:
-                    type:
-                      description: '`Ready`, `Reconciling`, `Stalled`, `Finished`, `Valid` or `SLOMet`.'
-                      type: string
-                    status:
-                      description: Whether the condition holds.
-                      enum:
-                      - 'True'
-                      - 'False'
-                      - Unknown
-                      type: string
-                    reason:
-                      description: A stable name for why.
-                      type: string
-                    message:
-                      description: Why, in a sentence.
-                      type: string
-                    lastTransitionTime:
-                      description: When `status` last changed.
-                      format: date-time
-                      type: string
-                  required:
-                  - type
-                  - status
-                  - reason
-                  - message
-                  - lastTransitionTime
-                  type: object
-                type: array
-                x-kubernetes-list-type: map
-                x-kubernetes-list-map-keys:
-                - type
               environment:
                 properties:
                   node:
@@ -1437,6 +1569,158 @@ spec:
                 - outputTokensPerSecond
                 type: object
                 description: The first scenario's best point, rounded for `kubectl get`.
+              searches:
+                description: What each `load.search` found.
+                items:
+                  properties:
+                    scenario:
+                      description: The scenario's name.
+                      type: string
+                    over:
+                      description: The kind of load that was searched.
+                      enum:
+                      - rate
+                      - concurrency
+                      type: string
+                    outcome:
+                      description: '`MinFails` if even `min` misses the SLO, and `MaxPasses` if even `max` meets it.'
+                      enum:
+                      - Searching
+                      - Found
+                      - MinFails
+                      - MaxPasses
+                      type: string
+                    load:
+                      type: number
+                      description: The highest load that meets the SLO. Absent while searching, and if there is none.
+                    objective:
+                      description: The limits and the attainment that it was searched for.
+                      type: string
+                    message:
+                      description: The outcome, in a sentence.
+                      type: string
+                  required:
+                  - scenario
+                  - over
+                  - outcome
+                  - objective
+                  - message
+                  type: object
+                type: array
+              capacity:
+                description: What `slo.rate` needs, for each scenario with a point that meets the SLO.
+                items:
+                  properties:
+                    scenario:
+                      description: The scenario's name.
+                      type: string
+                    ratePerReplica:
+                      description: The requests a second that one engine served within the SLO.
+                      type: number
+                    replicas:
+                      description: How many such engines `slo.rate` needs, if they scale linearly.
+                      type: integer
+                    gpus:
+                      type: integer
+                      description: Their GPUs together.
+                    costPerHour:
+                      type: number
+                      description: Their price together, in the currency of `spec.cost`.
+                  required:
+                  - scenario
+                  - ratePerReplica
+                  - replicas
+                  type: object
+                type: array
+              artifacts:
+                properties:
+                  url:
+                    description: The run's own folder, which `inferbench report` and `baseline.from` can read.
+                    type: string
+                  state:
+                    description: 'They are completed when the run ends. Default: `Pending`.'
+                    enum:
+                    - Pending
+                    - Written
+                    - Failed
+                    type: string
+                  message:
+                    type: string
+                    description: Why they could not be written.
+                required:
+                - url
+                type: object
+                description: Where the run is kept whole.
+              history:
+                description: The last ten runs that ended before this one, newest first.
+                items:
+                  properties:
+                    id:
+                      description: The run's id.
+                      type: string
+                    startedAt:
+                      description: When it began.
+                      format: date-time
+                      type: string
+                    finishedAt:
+                      description: When it ended.
+                      format: date-time
+                      type: string
+                    ready:
+                      description: Whether it was `Ready`.
+                      type: boolean
+                    reason:
+                      description: The reason of that condition.
+                      type: string
+                    image:
+                      type: string
+                      description: The engine's image.
+                    artifacts:
+                      type: string
+                      description: Where its artifacts are.
+                    summary:
+                      properties:
+                        scenario:
+                          description: The scenario's name.
+                          type: string
+                        concurrency:
+                          minimum: 1
+                          type: integer
+                          description: The number of clients, in a closed loop.
+                        rate:
+                          type: number
+                          description: The requests a second that were asked for, in an open loop.
+                        speed:
+                          type: number
+                          description: How many times as fast as recorded a trace was sent.
+                        outputTokensPerSecond:
+                          description: Output tokens per second at that point.
+                          type: number
+                        ttftP50Ms:
+                          type: number
+                          description: Median time to first token at that point.
+                        ttftP99Ms:
+                          type: number
+                          description: 99th percentile of the time to first token at that point.
+                        goodputRequestsPerSecond:
+                          type: number
+                          description: Goodput at that point.
+                        simulated:
+                          description: The figures come from the simulator.
+                          type: boolean
+                      required:
+                      - scenario
+                      - outputTokensPerSecond
+                      type: object
+                      description: Its first scenario's best point.
+                  required:
+                  - id
+                  - startedAt
+                  - finishedAt
+                  - ready
+                  - reason
+                  type: object
+                type: array
               results:
                 description: One entry for each point.
                 items:
@@ -1697,6 +1981,9 @@ spec:
                         sloMet:
                           description: Whether the attainment reached its target.
                           type: boolean
+                        limits:
+                          description: The limits that it was scored against.
+                          type: string
                       required:
                       - requestsPerSecond
                       - outputTokensPerSecond
@@ -1800,6 +2087,38 @@ spec:
                       - tokensPerSecondPerHourlyPrice
                       type: object
                       description: What the tokens cost. Absent without `spec.cost`.
+                    spread:
+                      description: 'How the main figures, and those in `baseline.metrics`, vary over the repeats: `mean`,
+                        `median`, `stdev`, `cv` and `ci95` by the figure''s name.'
+                      type: object
+                      additionalProperties:
+                        properties:
+                          mean:
+                            description: The mean of the repeats' own figures.
+                            type: number
+                          median:
+                            description: Their median.
+                            type: number
+                          stdev:
+                            description: Their sample standard deviation.
+                            type: number
+                          cv:
+                            description: The standard deviation as a share of the mean.
+                            type: number
+                          ci95:
+                            description: Student's 95% interval of the mean.
+                            items:
+                              type: number
+                            maxItems: 2
+                            minItems: 2
+                            type: array
+                        required:
+                        - mean
+                        - median
+                        - stdev
+                        - cv
+                        - ci95
+                        type: object
                     warnings:
                       description: What a reader of these figures should know.
                       items:
@@ -1823,6 +2142,491 @@ spec:
                   - requests
                   - tokens
                   - throughput
+                  type: object
+                type: array
+            type: object
+            description: What happened, and the results.
+            default:
+              observedGeneration: -1
+---
+# Generated by `make generate` from the models in core/. Do not edit.
+apiVersion: apiextensions.k8s.io/v1
+kind: CustomResourceDefinition
+metadata:
+  name: inferencebenchmarksuites.inferbench.dev
+  annotations:
+    helm.sh/resource-policy: keep
+spec:
+  group: inferbench.dev
+  scope: Namespaced
+  names:
+    kind: InferenceBenchmarkSuite
+    plural: inferencebenchmarksuites
+    singular: inferencebenchmarksuite
+    shortNames:
+    - isuite
+  versions:
+  - name: v1alpha1
+    served: true
+    storage: true
+    subresources:
+      status: {}
+    additionalPrinterColumns:
+    - name: Phase
+      type: string
+      jsonPath: .status.phase
+      priority: 0
+    - name: Progress
+      type: string
+      jsonPath: .status.progress
+      priority: 0
+    - name: Passed
+      type: integer
+      jsonPath: .status.counts.ready
+      priority: 0
+    - name: Failed
+      type: integer
+      jsonPath: .status.counts.failed
+      priority: 0
+    - name: Running
+      type: integer
+      jsonPath: .status.counts.running
+      priority: 0
+    - name: Waiting
+      type: integer
+      jsonPath: .status.counts.waiting
+      priority: 0
+    - name: Ready
+      type: string
+      jsonPath: .status.conditions[?(@.type=="Ready")].status
+      priority: 0
+    - name: Simulated
+      type: boolean
+      jsonPath: .status.simulated
+      priority: 0
+    - name: Age
+      type: date
+      jsonPath: .metadata.creationTimestamp
+      priority: 0
+    - name: No-Regression
+      type: string
+      jsonPath: .status.conditions[?(@.type=="NoRegression")].status
+      priority: 1
+    - name: Message
+      type: string
+      jsonPath: .status.message
+      priority: 1
+    schema:
+      openAPIV3Schema:
+        description: A matrix of benchmarks, one for each cell.
+        type: object
+        required:
+        - spec
+        properties:
+          apiVersion:
+            type: string
+          kind:
+            type: string
+          metadata:
+            type: object
+            properties:
+              name:
+                type: string
+                maxLength: 253
+                x-kubernetes-validations:
+                - rule: self.matches(r'^([a-z0-9]([-a-z0-9.]{0,61}[a-z0-9])?)$')
+                  message: must be at most 63 lower-case letters, digits, dashes and dots
+          spec:
+            properties:
+              template:
+                description: The part of a benchmark's spec that all cells share.
+                type: object
+                x-kubernetes-preserve-unknown-fields: true
+              matrix:
+                description: The axes. Each combination of their values is a cell, which one benchmark measures.
+                items:
+                  properties:
+                    name:
+                      description: The axis's name in selectors and reports.
+                      maxLength: 63
+                      type: string
+                      x-kubernetes-validations:
+                      - message: must be one word, such as engine or gpuCount
+                        rule: self.matches(r'^([A-Za-z][-_A-Za-z0-9]*)$')
+                    field:
+                      maxLength: 256
+                      type: string
+                      x-kubernetes-validations:
+                      - message: must be a field's path, such as gpu.count or scenarios.chat.load.duration
+                        rule: self.matches(r'^([-A-Za-z0-9_]+(\.[-A-Za-z0-9_]+)*)$')
+                      description: The field of a benchmark's spec that takes each of `values`. A scenario or a variable is
+                        reached by its name.
+                    values:
+                      items:
+                        x-kubernetes-preserve-unknown-fields: true
+                      maxItems: 512
+                      minItems: 1
+                      type: array
+                      description: The values of `field`.
+                    variants:
+                      items:
+                        properties:
+                          name:
+                            description: The axis's value in cells' names, selectors and reports.
+                            maxLength: 63
+                            minLength: 1
+                            type: string
+                          spec:
+                            description: The part of a benchmark's spec to merge.
+                            type: object
+                            x-kubernetes-preserve-unknown-fields: true
+                          unset:
+                            description: Fields to remove before `spec` is merged.
+                            items:
+                              maxLength: 256
+                              type: string
+                              x-kubernetes-validations:
+                              - message: must be a field's path, such as gpu.count or scenarios.chat.load.duration
+                                rule: self.matches(r'^([-A-Za-z0-9_]+(\.[-A-Za-z0-9_]+)*)$')
+                            maxItems: 16
+                            type: array
+                        required:
+                        - name
+                        type: object
+                      maxItems: 512
+                      minItems: 1
+                      type: array
+                      description: Named parts of a spec, for values that set more than one field.
+                  required:
+                  - name
+                  type: object
+                  x-kubernetes-validations:
+                  - message: give either field with values, or variants
+                    rule: has(self.field) != has(self.variants)
+                maxItems: 8
+                minItems: 1
+                type: array
+                x-kubernetes-validations:
+                - message: each axis needs a name of its own
+                  rule: self.all(one, self.exists_one(other, other.name == one.name))
+              exclude:
+                description: Cells to leave out. Each entry gives, for some axes, a value or a list of values.
+                items:
+                  minProperties: 1
+                  type: object
+                  x-kubernetes-preserve-unknown-fields: true
+                maxItems: 64
+                type: array
+              overrides:
+                description: Changes to some cells, merged last and in order.
+                items:
+                  properties:
+                    when:
+                      description: 'The cells to change: for some axes, a value or a list of values.'
+                      minProperties: 1
+                      type: object
+                      x-kubernetes-preserve-unknown-fields: true
+                    spec:
+                      description: The part of a benchmark's spec to merge.
+                      type: object
+                      x-kubernetes-preserve-unknown-fields: true
+                    unset:
+                      description: Fields to remove before `spec` is merged.
+                      items:
+                        maxLength: 256
+                        type: string
+                        x-kubernetes-validations:
+                        - message: must be a field's path, such as gpu.count or scenarios.chat.load.duration
+                          rule: self.matches(r'^([-A-Za-z0-9_]+(\.[-A-Za-z0-9_]+)*)$')
+                      maxItems: 16
+                      type: array
+                  required:
+                  - when
+                  type: object
+                maxItems: 64
+                type: array
+              compare:
+                description: Each entry gives one value for some axes. Every cell is compared with its twin that has those
+                  values.
+                items:
+                  minProperties: 1
+                  type: object
+                  x-kubernetes-preserve-unknown-fields: true
+                maxItems: 4
+                type: array
+              require:
+                description: 'The conditions that must be True for `Ready`. Default: none, as a failed cell is a result.'
+                items:
+                  enum:
+                  - AllReady
+                  - NoRegression
+                  type: string
+                maxItems: 2
+                type: array
+              parallelism:
+                description: 'How many cells may run at once. One that waits for a node or in a queue does not count. Default:
+                  `1`.'
+                maximum: 512
+                minimum: 1
+                type: integer
+              runId:
+                x-kubernetes-int-or-string: true
+                description: Any text or number. Change it to measure every cell again.
+              schedule:
+                maxLength: 128
+                type: string
+                x-kubernetes-validations:
+                - message: must be cron's five fields in quotes, such as "0 2 * * *" for 02:00 UTC, or a word such as "@daily"
+                  rule: self.matches(r'^(@(hourly|daily|midnight|weekly|monthly|yearly)| *([-*/0-9]|(?i:jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec|mon|tue|wed|thu|fri|sat|sun))+(,([-*/0-9]|(?i:jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec|mon|tue|wed|thu|fri|sat|sun))+)*(
+                    +([-*/0-9]|(?i:jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec|mon|tue|wed|thu|fri|sat|sun))+(,([-*/0-9]|(?i:jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec|mon|tue|wed|thu|fri|sat|sun))+)*){4}
+                    *)$')
+                description: When to measure every cell again, in cron's five fields and in UTC.
+              suspend:
+                description: Frees the GPUs and keeps what is measured. No cell starts or goes on until it is false again.
+                type: boolean
+            required:
+            - matrix
+            type: object
+            description: What to measure.
+          status:
+            properties:
+              observedGeneration:
+                type: integer
+                description: The generation of the spec that this status describes; -1 until the operator has seen the resource.
+              phase:
+                enum:
+                - Pending
+                - Starting
+                - Running
+                - Succeeded
+                - Failed
+                - Suspended
+                type: string
+                description: Where the run stands.
+              message:
+                type: string
+                description: What it is doing or waiting for, or how it ended.
+              progress:
+                type: string
+                description: How many measurements, or a suite's cells, are done and planned, such as `3/9`.
+              conditions:
+                description: For `kubectl wait` and GitOps tools.
+                items:
+                  properties:
+                    type:
+                      description: '`Ready`, `Reconciling`, `Stalled`, `Finished`, or one that `require` can name.'
+                      type: string
+                    status:
+                      description: Whether the condition holds.
+                      enum:
+                      - 'True'
+                      - 'False'
+                      - Unknown
+                      type: string
+                    reason:
+                      description: A stable name for why.
+                      type: string
+                    message:
+                      description: Why, in a sentence.
+                      type: string
+                    lastTransitionTime:
+                      description: When `status` last changed.
+                      format: date-time
+                      type: string
+                  required:
+                  - type
+                  - status
+                  - reason
+                  - message
+                  - lastTransitionTime
+                  type: object
+                type: array
+                x-kubernetes-list-type: map
+                x-kubernetes-list-map-keys:
+                - type
+              nextRunAt:
+                format: date-time
+                type: string
+                description: The slot of `schedule` that will start the next run.
+              run:
+                properties:
+                  startedAt:
+                    description: When a cell first had to be measured.
+                    format: date-time
+                    type: string
+                  finishedAt:
+                    format: date-time
+                    type: string
+                    description: When the last one finished.
+                  scheduledFor:
+                    format: date-time
+                    type: string
+                    description: The last slot of `schedule` that started a run.
+                required:
+                - startedAt
+                type: object
+                description: The current run.
+              counts:
+                properties:
+                  ready:
+                    description: Cells that finished and are `Ready`.
+                    type: integer
+                  failed:
+                    description: Cells that finished and are not.
+                    type: integer
+                  running:
+                    description: Cells that have begun and not finished.
+                    type: integer
+                  waiting:
+                    description: Cells that wait for their turn, for a node, or for the end of a suspension.
+                    type: integer
+                required:
+                - ready
+                - failed
+                - running
+                - waiting
+                type: object
+                description: How many cells stand where.
+              simulated:
+                description: Some figures come from the simulator.
+                type: boolean
+              cells:
+                description: One entry for each cell.
+                items:
+                  properties:
+                    name:
+                      description: The cell's benchmark.
+                      type: string
+                    values:
+                      description: Its value on each axis.
+                      type: object
+                      additionalProperties:
+                        type: string
+                    phase:
+                      description: Where it stands.
+                      enum:
+                      - Pending
+                      - Starting
+                      - Running
+                      - Succeeded
+                      - Failed
+                      - Suspended
+                      type: string
+                    reason:
+                      description: What it is doing or waiting for, or how it ended.
+                      type: string
+                    message:
+                      type: string
+                      description: Why it is not `Ready`, once it has finished.
+                    summary:
+                      properties:
+                        scenario:
+                          description: The scenario's name.
+                          type: string
+                        concurrency:
+                          minimum: 1
+                          type: integer
+                          description: The number of clients, in a closed loop.
+                        rate:
+                          type: number
+                          description: The requests a second that were asked for, in an open loop.
+                        speed:
+                          type: number
+                          description: How many times as fast as recorded a trace was sent.
+                        outputTokensPerSecond:
+                          description: Output tokens per second at that point.
+                          type: number
+                        ttftP50Ms:
+                          type: number
+                          description: Median time to first token at that point.
+                        ttftP99Ms:
+                          type: number
+                          description: 99th percentile of the time to first token at that point.
+                        goodputRequestsPerSecond:
+                          type: number
+                          description: Goodput at that point.
+                        simulated:
+                          description: The figures come from the simulator.
+                          type: boolean
+                      required:
+                      - scenario
+                      - outputTokensPerSecond
+                      type: object
+                      description: Its first scenario's best point.
+                    comparisons:
+                      description: The outcome of each entry of `compare`, once all cells have finished.
+                      items:
+                        properties:
+                          twin:
+                            description: The benchmark that the cell was compared with.
+                            type: string
+                          noRegression:
+                            description: Whether it is no worse than that.
+                            enum:
+                            - 'True'
+                            - 'False'
+                            - Unknown
+                            type: string
+                          message:
+                            type: string
+                            description: Why not, or why that is unknown.
+                        required:
+                        - twin
+                        - noRegression
+                        type: object
+                      type: array
+                  required:
+                  - name
+                  - values
+                  - phase
+                  - reason
+                  type: object
+                type: array
+              history:
+                description: The last ten runs that ended before this one, newest first. Each cell's benchmark has its own
+                  figures.
+                items:
+                  properties:
+                    startedAt:
+                      description: When a cell first had to be measured.
+                      format: date-time
+                      type: string
+                    finishedAt:
+                      format: date-time
+                      type: string
+                      description: When the last one finished.
+                    scheduledFor:
+                      format: date-time
+                      type: string
+                      description: The last slot of `schedule` that started a run.
+                    ready:
+                      description: Whether the suite was `Ready`.
+                      type: boolean
+                    counts:
+                      properties:
+                        ready:
+                          description: Cells that finished and are `Ready`.
+                          type: integer
+                        failed:
+                          description: Cells that finished and are not.
+                          type: integer
+                        running:
+                          description: Cells that have begun and not finished.
+                          type: integer
+                        waiting:
+                          description: Cells that wait for their turn, for a node, or for the end of a suspension.
+                          type: integer
+                      required:
+                      - ready
+                      - failed
+                      - running
+                      - waiting
+                      type: object
+                      description: How its cells ended.
+                  required:
+                  - startedAt
+                  - ready
+                  - counts
                   type: object
                 type: array
             type: object

@@ -121,7 +121,8 @@ def _open(url: str) -> Any:
         case "":
             return Path(url).open("rb")
         case "s3":
-            return _open_s3(url.partition("://")[2])
+            # Each read of the object is a request, so they are made large.
+            return s3_file_system().open_input_stream(url.partition("://")[2], compression=None, buffer_size=8 << 20)
         case "hf":
             import fsspec
 
@@ -131,16 +132,14 @@ def _open(url: str) -> Any:
             raise ValueError(f"{scheme}:// is not supported")
 
 
-def _open_s3(path: str) -> Any:
+def s3_file_system() -> Any:
     from pyarrow import fs
 
-    s3 = fs.S3FileSystem(
+    return fs.S3FileSystem(
         endpoint_override=os.environ.get("AWS_ENDPOINT_URL_S3") or os.environ.get("AWS_ENDPOINT_URL") or None,
         region=os.environ.get("AWS_REGION") or os.environ.get("AWS_DEFAULT_REGION") or None,
         request_timeout=TIMEOUT_SECONDS,
     )
-    # Each read of the object is a request, so they are made large.
-    return s3.open_input_stream(path, compression=None, buffer_size=8 << 20)
 
 
 def _scheme(url: str) -> str:

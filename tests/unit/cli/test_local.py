@@ -7,7 +7,7 @@ import pytest
 import yaml
 from click.testing import CliRunner
 
-from inferbench_cli.main import run_command
+from inferbench_cli.commands.run import command
 from inferbench_loadgen.generator import Generator
 from support.kube import manifest
 from support.specs import simulated
@@ -21,7 +21,7 @@ def run_that_raises(tmp_path, monkeypatch):
 
         monkeypatch.setattr(Generator, "prepare", prepare)
         (tmp_path / "test.yaml").write_text(yaml.dump(manifest(simulated())))
-        return CliRunner().invoke(run_command, [str(tmp_path / "test.yaml"), "-o", str(tmp_path / "out")])
+        return CliRunner().invoke(command, [str(tmp_path / "test.yaml"), "-o", str(tmp_path / "out")])
 
     return run
 

@@ -3,12 +3,12 @@ import pytest
 import yaml
 from click.testing import CliRunner
 
-from inferbench_cli.frames import requests_frame
 from inferbench_cli.inputs import BadInputError, localize
 from inferbench_cli.main import main
 from inferbench_cli.table import render
 from inferbench_core import verdict
 from inferbench_core.status import Failure, Run, Status
+from inferbench_loadgen.artifacts.frames import requests_frame
 from support.kube import manifest
 from support.pipeline import NOW, failure, measurement, reply, spec
 from support.specs import dataset, scenario, simulated

@@ -6,7 +6,7 @@ import yaml
 from inferbench_core import launch
 from inferbench_core.engines import ADAPTERS
 from inferbench_core.forecast import forecast
-from inferbench_core.manifest import ManifestError, parse_spec
+from inferbench_core.mistakes import ManifestError, parse_spec
 from inferbench_core.planning import resolve, spec_hash
 from inferbench_core.spec import Spec
 from inferbench_loadgen import requests

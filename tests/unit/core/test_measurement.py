@@ -3,7 +3,6 @@ import json
 
 import pytest
 
-from inferbench_core import measurement as module
 from inferbench_core.measurement import MeasurementError, decode, encode
 from support.pipeline import failure, measurement, reply
 
@@ -36,7 +35,6 @@ def test_a_damaged_or_newer_measurement_is_refused_by_name(stored, message):
         decode(stored)
 
 
-def test_unpacking_is_bounded(monkeypatch):
-    monkeypatch.setattr(module, "MAX_UNPACKED_BYTES", 100)
+def test_unpacking_is_bounded():
     with pytest.raises(MeasurementError, match="unpacks to over"):
-        decode(encode(MEASURED))
+        decode(encode(MEASURED), max_unpacked_bytes=100)

@@ -6,8 +6,8 @@ from datetime import timedelta
 import pytest
 
 from inferbench_core.engine_log import log_of
-from inferbench_core.manifest import parse_spec
 from inferbench_core.measurement import Point
+from inferbench_core.mistakes import parse_spec
 from inferbench_core.planning import resolve
 from inferbench_core.protocol import LoadgenState, RunPlan, combined
 from inferbench_core.status import Failure, Status

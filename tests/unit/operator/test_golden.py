@@ -7,7 +7,7 @@ from pathlib import Path
 import pytest
 import yaml
 
-from inferbench_core.manifest import parse_spec
+from inferbench_core.mistakes import parse_spec
 from inferbench_core.planning import resolve
 from inferbench_operator.identity import Family, Owner
 from inferbench_operator.manifests import engine_pod

@@ -1,0 +1,43 @@
+from importlib.metadata import version
+from typing import BinaryIO
+
+import click
+import yaml
+
+from inferbench_cli import DISTRIBUTION, plan, suite_plan
+from inferbench_cli.inputs import BadInputError, read_manifest
+from inferbench_core import launch
+from inferbench_core.manifest import Benchmark, Suite
+from inferbench_core.planning import resolve
+
+
+@click.command("plan")
+@click.argument("file", type=click.File("rb"))
+@click.option("--manifests", is_flag=True, help="Print the objects that a run would create, as YAML.")
+def command(file: BinaryIO, manifests: bool) -> None:
+    """Validate FILE offline, and show what it would do."""
+    found = read_manifest(file)
+    for each in found:
+        _check_images(each, manifests)
+    if manifests:
+        image = f"inferbench:{version(DISTRIBUTION)}"
+        objects = [
+            made
+            for each in found
+            for made in (suite_plan.objects(each, image) if isinstance(each, Suite) else plan.objects(each, image))
+        ]
+        click.echo(yaml.safe_dump_all(objects, sort_keys=False), nl=False)
+    else:
+        click.echo(
+            "\n\n".join(suite_plan.describe(each) if isinstance(each, Suite) else plan.describe(each) for each in found)
+        )
+
+
+def _check_images(found: Benchmark | Suite, is_for_cluster: bool) -> None:
+    specs = (
+        {f"cell {cell.title}: ": cell.spec for cell in found.cells} if isinstance(found, Suite) else {"": found.spec}
+    )
+    for place, spec in specs.items():
+        is_for_run = spec.engine and spec.engine.command and not is_for_cluster
+        if (mistake := launch.missing_image(resolve(spec))) and not is_for_run:
+            raise BadInputError(place + mistake)

@@ -1,0 +1,59 @@
+import sys
+from pathlib import Path
+from typing import BinaryIO
+
+import click
+
+from inferbench_cli import local_suite, resuming, table
+from inferbench_cli.inputs import BadInputError, Machine, Volumes, folders_option, read_manifest
+from inferbench_cli.local import LocalRun
+from inferbench_cli.progress import run_with_progress
+from inferbench_core.manifest import Benchmark, Suite
+from inferbench_core.status import Status
+from inferbench_loadgen.errors import LoadgenError
+
+
+@click.command("run")
+@click.argument("file", type=click.File("rb"))
+@click.option(
+    "-o",
+    "--output",
+    type=click.Path(file_okay=False, path_type=Path),
+    help="The results folder.  [default: results/NAME]",
+)
+@click.option("--overwrite", is_flag=True, help="Measure again, and replace the results that the folder holds.")
+@folders_option("--claim", "claims", "pvc")
+@folders_option("--config-map", "config_maps", "configmap")
+def command(file: BinaryIO, output: Path | None, overwrite: bool, claims: Volumes, config_maps: Volumes) -> None:
+    """Run FILE with no cluster, against its endpoint or an engine started on this machine.
+
+    A run that was interrupted goes on from what its folder holds.
+    """
+    found, *others = read_manifest(file)
+    if others:
+        raise BadInputError(f"the file holds {1 + len(others)} benchmarks; put the one to run in a file of its own")
+    machine, output = Machine(Path(file.name).parent, {**claims, **config_maps}), output or Path("results", found.name)
+    try:
+        if isinstance(found, Suite):
+            of_suite = local_suite.run(found, machine, output, overwrite)
+            is_ready, text = of_suite.holds("Ready"), table.render_suite(found.name, of_suite)
+        else:
+            status = _run_one(found, machine, output, overwrite)
+            is_ready, text = status.holds("Ready"), table.render(found.name, status)
+    except OSError as error:
+        raise click.ClickException(f"{error}; the finished points are in {output}") from None
+    click.echo(text)
+    click.echo(f"\nThe results are in {output}.", err=True)
+    sys.exit(0 if is_ready else 1)
+
+
+def _run_one(benchmark: Benchmark, machine: Machine, output: Path, overwrite: bool) -> Status:
+    run = LocalRun(benchmark, machine, output)
+    goes_on = not overwrite and resuming.can_go_on(output, benchmark, may_have_ended=False)
+    try:
+        run.generator.read_inputs()
+    except LoadgenError as error:
+        raise BadInputError("\n".join(filter(None, [error.failure.message, error.failure.hint]))) from None
+    if not goes_on:
+        resuming.start_over(output, benchmark)
+    return run_with_progress(run)

@@ -1,0 +1,78 @@
+"""What a local run makes of the results that its folder already holds."""
+
+import contextlib
+import secrets
+from datetime import UTC, datetime
+from pathlib import Path
+
+from inferbench_cli.inputs import BadInputError
+from inferbench_core import baseline
+from inferbench_core.baseline import Reference
+from inferbench_core.gate_spec import LAST_PASSED
+from inferbench_core.manifest import Benchmark
+from inferbench_core.measurement import MeasurementError
+from inferbench_core.planning import spec_hash
+from inferbench_core.status import Run, Status
+from inferbench_loadgen.artifacts import baselines, layout
+from inferbench_loadgen.artifacts.folder import DiskFolder
+from inferbench_loadgen.errors import describe
+
+INTERRUPTED = "Interrupted"
+LAST_PASSED_FILE = "last-passed.json"
+OF_A_RUN = (layout.RESULT, layout.REQUESTS, layout.GPU_SAMPLES, layout.ENGINE_LOG)
+
+
+def now() -> datetime:
+    return datetime.now(UTC).replace(microsecond=0)
+
+
+def has_ended(status: Status) -> bool:
+    return status.holds("Finished") and not (status.failure and status.failure.reason == INTERRUPTED)
+
+
+def can_go_on(output: Path, benchmark: Benchmark, may_have_ended: bool) -> bool:
+    """False if the run must start over, which loses nothing. Raises if it would."""
+    earlier = stored_run(output)
+    is_same = earlier and earlier.status.run and earlier.status.run.spec_hash == spec_hash(benchmark.spec)
+    if earlier and is_same and (may_have_ended or not has_ended(earlier.status)):
+        return True
+    # A run of inferbench's that measured nothing is no loss.
+    if _measurement_files(output) or (not earlier and any((output / name).exists() for name in OF_A_RUN)):
+        whose = " of another spec" * bool(earlier and not is_same)
+        raise BadInputError(f"{output} holds earlier results{whose}; choose another folder with -o, or add --overwrite")
+    return False
+
+
+def start_over(output: Path, benchmark: Benchmark) -> None:
+    """Removes only what an earlier run wrote, and keeps its place in the history and as a baseline."""
+    earlier, folder = stored_run(output), DiskFolder(output)
+    run = Run(id=secrets.token_hex(4), spec_hash=spec_hash(benchmark.spec), attempt=1, started_at=now())
+    try:
+        if earlier and baseline.passed(earlier.status):
+            folder.write(LAST_PASSED_FILE, baselines.of_run(earlier, LAST_PASSED).model_dump_json().encode())
+        for path in [*_measurement_files(output), *(output / name for name in OF_A_RUN if name != layout.RESULT)]:
+            path.unlink(missing_ok=True)
+        status = baseline.succeeding(earlier.status if earlier else Status(), run)
+        layout.write_result(folder, benchmark.resource, status.replace(conditions=[]))
+    except OSError as error:
+        raise BadInputError(f"cannot write to {output}: {error.strerror}") from None
+
+
+def last_passed(output: Path) -> Reference | None:
+    try:
+        return Reference.model_validate_json((output / LAST_PASSED_FILE).read_bytes())
+    except FileNotFoundError:
+        return None
+    except ValueError as error:
+        return Reference(source=LAST_PASSED, problem=f"{output / LAST_PASSED_FILE} is damaged: {describe(error)}")
+
+
+def stored_run(output: Path) -> layout.StoredRun | None:
+    with contextlib.suppress(OSError, MeasurementError):  # then it is a stranger's, and is not touched unasked
+        found = layout.read_result(DiskFolder(output))
+        return found if isinstance(found, layout.StoredRun) else None
+    return None
+
+
+def _measurement_files(output: Path) -> list[Path]:
+    return list((output / layout.MEASUREMENTS).glob(f"*{layout.MEASUREMENT_SUFFIX}"))

@@ -1,0 +1,33 @@
+"""What reports are made from: the benchmarks of one or more sources, whatever kind those are."""
+
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+
+from inferbench_core.cells import Values
+from inferbench_core.measurement import Measurement
+from inferbench_core.schema import Json
+from inferbench_core.spec import Spec
+from inferbench_core.status import Status
+
+
+@dataclass(frozen=True)
+class Entry:
+    """One benchmark, or one cell of a suite."""
+
+    name: str
+    values: Values
+    """A cell's value on each axis. Empty for a benchmark on its own."""
+    spec: Spec
+    """Resolved, and with the SLO that `status` was scored against."""
+    status: Status
+    """Empty for a cell that has not started."""
+    measurements: Callable[[], Iterator[Measurement]]
+    """Reads them anew on each call, so that a large study need not fit in memory."""
+
+
+@dataclass(frozen=True)
+class Study:
+    title: str
+    entries: list[Entry]
+    resources: list[Json]
+    """Each source's benchmark or suite, with its status."""

@@ -1,0 +1,63 @@
+"""What a suite would do, worked out offline."""
+
+import math
+from collections import Counter, defaultdict
+from datetime import timedelta
+
+from inferbench_cli import plan, table
+from inferbench_core.forecast import forecast
+from inferbench_core.manifest import Benchmark, Suite
+from inferbench_core.planning import least_seconds, most_measurements, resolve
+from inferbench_core.schema import Json, seconds
+from inferbench_core.spec import Spec
+
+
+def describe(suite: Suite) -> str:
+    specs = [resolve(cell.spec) for cell in suite.cells]
+    rows = [[*suite.cells[0].values, "measurements", "least time", "GPU-hours", "cost", "warnings"]]
+    notes: dict[str, list[str]] = defaultdict(list)
+    for cell, spec in zip(suite.cells, specs, strict=True):
+        warnings = _warnings(spec)
+        rows.append(
+            [*cell.values.values(), *_least([spec]), ", ".join(dict.fromkeys(reason for reason, _ in warnings))]
+        )
+        for reason, message in warnings:
+            notes[f"{reason}: {message}"].append(cell.title)
+    rows.append(["all", *[""] * (len(suite.spec.matrix) - 1), *_least(specs), ""])
+    count = len(suite.cells)
+    heading = f"Suite {suite.name}: {count} cell{'s' * (count > 1)}, {suite.spec.parallelism} at a time"
+    warned = [f"in {len(titles)} cell{'s' * (len(titles) > 1)}: {note}" for note, titles in notes.items()]
+    return table.printable("\n\n".join(filter(None, [heading, table.aligned(rows), table.notes(warned)])))
+
+
+def objects(suite: Suite, image: str) -> list[Json]:
+    """Each cell's benchmark, and then what that creates."""
+    namespace = {"namespace": suite.resource["metadata"].get("namespace", "default")}
+    made = []
+    for cell in suite.cells:
+        resource = suite.benchmark(cell).resource
+        resource = resource | {"metadata": resource["metadata"] | namespace}
+        made += [resource, *plan.objects(Benchmark(resource, cell.spec), image)]
+    return made
+
+
+def _warnings(spec: Spec) -> list[tuple[str, str]]:
+    found = [(warning.reason, warning.message) for warning in forecast(spec)]
+    too_long = ("Timeout", f"The run will fail at its timeout of {spec.timeout}. Raise it.")
+    return found + [too_long] * (least_seconds(spec) >= seconds(spec.timeout))
+
+
+def _least(specs: list[Spec]) -> list[str]:
+    """A dash where only the engine's speed decides."""
+    times_s = [least_seconds(spec) for spec in specs]
+    gpu_hours = sum(time_s / 3600 * spec.gpu_count for spec, time_s in zip(specs, times_s, strict=True))
+    costs: Counter[str] = Counter()
+    for spec, time_s in zip(specs, times_s, strict=True):
+        if spec.cost:
+            costs += Counter({spec.cost.currency: time_s / 3600 * spec.cost.hourly_price(spec.gpu_count)})
+    return [
+        str(sum(map(most_measurements, specs))),
+        str(timedelta(seconds=math.ceil(sum(times_s)))) if any(times_s) else "-",
+        f"{gpu_hours:,.2f}" if gpu_hours else "-",
+        " + ".join(f"{amount:,.2f} {currency}" for currency, amount in costs.items()) or "-",
+    ]

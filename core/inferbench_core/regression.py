@@ -1,0 +1,76 @@
+"""The condition `NoRegression`: worse by more than the tolerance and, given repeats, by more than the noise."""
+
+from inferbench_core.baseline import Reference
+from inferbench_core.checks import is_usable
+from inferbench_core.comparison import Difference, changes, differences, matching_points
+from inferbench_core.conditions import Finding
+from inferbench_core.gate_spec import LAST_PASSED, Baseline
+
+MAX_NAMED_CHANGES = 6
+NOT_VALID = Finding("Unknown", "NotValid", "Results that are not valid are compared with nothing.")
+
+
+def verdict(gate: Baseline, own: Reference, baseline: Reference | None, is_valid: bool) -> Finding:
+    if not is_valid:
+        return NOT_VALID
+    if baseline and baseline.source == gate.source:
+        return against(baseline, own, gate)
+    if gate.source == LAST_PASSED and own.status.run and not own.status.run.last_passed:
+        return Finding("True", "FirstRun", "No earlier run has passed, so this one sets the baseline.")
+    why = "is fetched only when a run starts; change runId" if gate.url else "cannot be found"
+    return Finding("Unknown", "BaselineMissing", f"The baseline, {gate.source}, {why}.")
+
+
+def against(baseline: Reference, own: Reference, gate: Baseline, other_comparisons: int = 0) -> Finding:
+    """`other_comparisons` are made for the same verdict, and so share its risk of a false alarm."""
+    if baseline.problem:
+        return Finding("Unknown", "BaselineMissing", baseline.problem)
+    before, after = baseline.status, own.status
+    if before.environment.simulated != after.environment.simulated:
+        return Finding("Unknown", "NoMatchingPoint", f"Only one of this run and {baseline.title} is simulated.")
+    found = differences(before, after, gate.metrics)
+    worse = sorted((each for each in found if each.worse_by > gate.tolerance), key=lambda each: -each.worse_by)
+    real = [each for each in worse if each.exceeds_noise(len(found) + other_comparisons) is not False]
+    broken = [later for _, later in matching_points(before, after) if not is_usable(later)]
+    regressions = [
+        f"{each} no longer counts ({each.warnings[0].reason}), as it did in {baseline.title}" for each in broken
+    ]
+    regressions += [_described(each, baseline.title) for each in real]
+    if regressions:
+        more = f", and {len(regressions) - 1} more of {len(found) + len(broken)} comparisons are worse" * (
+            len(regressions) > 1
+        )
+        return Finding("False", "Regressed", f"{regressions[0]}{more}.{_changed(baseline, own)}")
+    if not found:
+        message = f"No point has the scenario, the load and the figures of one in {baseline.title}."
+        return Finding("Unknown", "NoMatchingPoint", message + _changed(baseline, own))
+    return Finding("True", "WithinTolerance", _passed(baseline, own, gate, found, worse) + _changed(baseline, own))
+
+
+def _passed(
+    baseline: Reference, own: Reference, gate: Baseline, found: list[Difference], worse: list[Difference]
+) -> str:
+    count = f"{len(found)} comparison{'s' * (len(found) > 1)}"
+    message = f"No regression of over {gate.tolerance * 100:g}% from {baseline.title} in {count}."
+    if worse:
+        message += f" {_described(worse[0], 'it')}, but that is within the noise; more repeats would tell."
+    compared = {each.point for each in found}
+    unmatched = [each.title for each in own.status.results if compared.isdisjoint([each.title, each.scenario])]
+    if unmatched:
+        message += f" Not compared: {unmatched[0]}{f' and {len(unmatched) - 1} more' * (len(unmatched) > 1)}."
+    return message
+
+
+def _described(difference: Difference, baseline: str) -> str:
+    size = f"{difference.worse_by:.1%} " * bool(difference.before)
+    return (
+        f"In {difference.point}, {difference.figure} is {size}worse than in {baseline} "
+        f"({difference.after:,.5g} against {difference.before:,.5g})"
+    )
+
+
+def _changed(baseline: Reference, own: Reference) -> str:
+    if not (found := changes(baseline, own)):
+        return ""
+    rest = len(found) - MAX_NAMED_CHANGES
+    return f" Changed: {'; '.join(found[:MAX_NAMED_CHANGES])}{f'; and {rest} more' * (rest > 0)}."

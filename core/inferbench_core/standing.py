@@ -1,0 +1,62 @@
+"""The figures of a status, from the measurements so far. Its conditions are `verdict`'s."""
+
+from collections.abc import Sequence
+
+from inferbench_core.environment import environment_warnings
+from inferbench_core.forecast import forecast
+from inferbench_core.measurement import Measurement
+from inferbench_core.planning import most_measurements, points
+from inferbench_core.results import Result, Summary
+from inferbench_core.scoring import best_point, score
+from inferbench_core.spec import Spec
+from inferbench_core.status import Environment, Status
+from inferbench_core.usage import run_joules
+
+
+def scored(status: Status, spec: Spec, measurements: Sequence[Measurement]) -> Status:
+    position = {point: index for index, point in enumerate(points(spec))}
+    measurements = sorted(measurements, key=lambda measurement: position[measurement.point])
+    environment = _environment(status.environment, spec, measurements)
+    results = score(spec, measurements, environment)
+    best = best_point(results, spec.scenarios[0].name)
+    return status.replace(
+        run=status.run and status.run.replace(energy_joules=run_joules(measurements, environment)),
+        progress=f"{len(measurements)}/{most_measurements(spec, measurements)}",
+        environment=environment,
+        warnings=forecast(spec, environment.gpu_product) + environment_warnings(spec, environment),
+        results=results,
+        summary=_summary(best) if best else None,
+    )
+
+
+def _environment(known: Environment, spec: Spec, measurements: Sequence[Measurement]) -> Environment:
+    simulated = bool(spec.engine and spec.engine.type == "simulator")
+    if not measurements:
+        return known.replace(simulated=simulated)
+    return known.replace(
+        simulated=simulated or any(measurement.simulated for measurement in measurements),
+        clock="user" if any(measurement.client.clock == "user" for measurement in measurements) else "kernel",
+        telemetry=_telemetry_source(spec, measurements[-1]),
+        tokenizer=measurements[-1].tokenizer,
+        engine_version=measurements[-1].engine_version or known.engine_version,
+    )
+
+
+def _telemetry_source(spec: Spec, measurement: Measurement) -> str:
+    if spec.telemetry.source == "none":
+        return "none, as telemetry.source says"
+    if not spec.wants_gpu_figures:
+        return "none: " + ("set endpoint.podSelector or telemetry.url" if spec.endpoint else "the engine has no GPU")
+    telemetry = measurement.telemetry
+    return f"none: {telemetry.problem}" if telemetry.problem and not telemetry.samples else telemetry.source
+
+
+def _summary(best: Result) -> Summary:
+    return Summary(
+        **best.load_fields(),
+        output_tokens_per_second=round(best.throughput.output_tokens_per_second, 1),
+        ttft_p50_ms=round(best.ttft_ms.p50, 1) if best.ttft_ms else None,
+        ttft_p99_ms=round(best.ttft_ms.p99, 1) if best.ttft_ms else None,
+        goodput_requests_per_second=round(best.goodput.requests_per_second, 3) if best.goodput else None,
+        simulated=best.simulated,
+    )

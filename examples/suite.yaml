@@ -1,0 +1,17 @@
+# Two batch sizes on one and two GPUs. It runs anywhere, as the engine is the simulator; every figure is simulated.
+apiVersion: inferbench.dev/v1alpha1
+kind: InferenceBenchmarkSuite
+metadata: {name: batches}
+spec:
+  template:
+    model: {name: demo}
+    engine: {type: simulator}
+    scenarios:
+      - name: chat
+        workload: {synthetic: {inputTokens: 128, outputTokens: 16}}
+        load: {concurrency: [4, 32], duration: 3s}
+    slo: {ttft: 300ms, tpot: 40ms}
+    cost: {perGpuHour: 1.21}
+  matrix:
+    - {name: batch, field: engine.maxSequences, values: [8, 64]}
+    - {name: gpus, field: gpu.count, values: [1, 2]}

@@ -1,0 +1,84 @@
+"""A results folder: the resource with its status, the measurements behind it, and tables made from those."""
+
+import json
+from collections.abc import Iterator, Sequence
+from typing import NamedTuple
+
+from inferbench_core.manifest import Benchmark, Suite, parse_resource
+from inferbench_core.measurement import Measurement, MeasurementError, decode, encode
+from inferbench_core.mistakes import ManifestError
+from inferbench_core.schema import Json
+from inferbench_core.status import Standing, Status
+from inferbench_core.suite_status import SuiteStatus
+from inferbench_loadgen.artifacts.folder import Folder
+
+RESULT = "result.json"
+REQUESTS = "requests.parquet"
+GPU_SAMPLES = "gpu.parquet"
+ENGINE_LOG = "engine.log"
+MEASUREMENTS = "measurements"
+MEASUREMENT_SUFFIX = ".json.gz"
+MAX_UNPACKED_BYTES = 1 << 30  # of one measurement: room for the most requests that a point may have
+
+
+class StoredRun(NamedTuple):
+    folder: Folder
+    benchmark: Benchmark
+    status: Status
+
+
+class StoredSuite(NamedTuple):
+    """Each cell's own results folder is below it, named by the cell's key."""
+
+    folder: Folder
+    suite: Suite
+    status: SuiteStatus
+
+
+def write_result(folder: Folder, resource: Json, status: Standing) -> None:
+    folder.write(RESULT, json.dumps(resource | {"status": status.to_json()}, indent=2).encode() + b"\n")
+
+
+def write_measurement(folder: Folder, number: int, measurement: Measurement) -> None:
+    (folder / MEASUREMENTS).write(f"{number:04}{MEASUREMENT_SUFFIX}", encode(measurement))
+
+
+def write_tables(folder: Folder, measurements: Sequence[Measurement]) -> None:
+    from inferbench_loadgen.artifacts import frames  # pandas takes a second and 100 MiB, so not while measuring
+
+    if measurements:
+        folder.write(REQUESTS, frames.requests_frame(measurements).to_parquet(index=False))
+    if any(measurement.telemetry.samples for measurement in measurements):
+        folder.write(GPU_SAMPLES, frames.gpu_frame(measurements).to_parquet(index=False))
+
+
+def read_result(folder: Folder) -> StoredRun | StoredSuite | None:
+    """None if the folder has none. Raises MeasurementError if it is damaged."""
+    if RESULT not in folder.names():
+        return None
+    try:
+        resource = dict(json.loads(folder.read(RESULT)))
+        status = resource.pop("status", {})
+        if isinstance(parsed := parse_resource(resource), Suite):
+            return StoredSuite(folder, parsed, SuiteStatus.model_validate(status))
+        return StoredRun(folder, parsed, Status.model_validate(status))
+    except (ValueError, TypeError, RecursionError, ManifestError) as error:
+        cause = " ".join(str(error).split())[:300]
+        raise MeasurementError(f"{folder}/{RESULT} is damaged, or is not inferbench's: {cause}") from None
+
+
+def read_measurements(folder: Folder) -> Iterator[Measurement]:
+    """In the order that they were made."""
+    for name in (folder / MEASUREMENTS).names():
+        if name.endswith(MEASUREMENT_SUFFIX) and not name.startswith("."):
+            try:
+                yield decode((folder / MEASUREMENTS).read(name), MAX_UNPACKED_BYTES)
+            except MeasurementError as error:
+                raise MeasurementError(f"{folder}/{MEASUREMENTS}/{name}: {error}") from None
+
+
+def runs_below(folder: Folder) -> Iterator[StoredRun]:
+    """Those of one benchmark's artifacts, newest first, as their folders are named by when they began."""
+    for name in reversed(folder.names()):
+        if name[:8].isdecimal() and isinstance(found := read_result(folder / name), StoredRun):
+            yield found
