@@ -25,7 +25,7 @@ test-unit: $(INSTALLED) ## Pure logic
 	$(BIN)/pytest -q tests/unit $(ARGS)
 
 test-integration: $(INSTALLED) ## Real processes and sockets, and a real API server; needs Linux, but no root
-	$(BIN)/python hack/tools.py kubernetes llama
+	$(BIN)/python hack/tools.py kubernetes llama gitops
 	$(BIN)/python hack/model.py
 	$(BIN)/pytest -q tests/integration $(ARGS)
 

@@ -18,6 +18,7 @@ GROUPS = {
         "coredns ==1.8.4",
         "kubernetes-helm ==4.2.0",
     ],
+    "gitops": ["flux ==2.8.8", "actionlint ==1.7.12", "shellcheck ==0.11.0"],
     # On Linux the choice is between CPU and CUDA builds; macOS builds are named differently.
     "llama": ["llama.cpp ==9222 cpu*" if sys.platform == "linux" else "llama.cpp ==9222"],
     # The interpreter of the stand-in base image; wheels expect the system to have the C++ library.
