@@ -14,15 +14,12 @@ SUITE_PLURAL = "inferencebenchmarksuites"
 MAX_CELLS = 512
 MAX_AXES = 8
 
-Path = Annotated[
-    str,
-    Field(max_length=256),
-    matches(
-        r"[-A-Za-z0-9_]+(\.[-A-Za-z0-9_]+)*",
-        "must be a field's path, such as gpu.count or scenarios.chat.load.duration",
-    ),
-]
-Paths = Annotated[list[Path], Field(max_length=16)]
+_PATH = r"[-A-Za-z0-9_]+(\.[-A-Za-z0-9_]+)*"
+_IS_PATH = matches(_PATH, "must be a field's path, such as gpu.count or scenarios.chat.load.duration")
+Path = Annotated[str, Field(max_length=256), _IS_PATH]
+# A pattern, as the rule would pass the API server's budget for CEL in a list of lists.
+_ListedPath = Annotated[Path, WithJsonSchema({"type": "string", "maxLength": 256, "pattern": f"^{_PATH}$"})]
+Paths = Annotated[list[_ListedPath], Field(max_length=16)]
 Value = Annotated[Any, WithJsonSchema({"x-kubernetes-preserve-unknown-fields": True})]
 Selector = Annotated[Json, Field(min_length=1)]
 

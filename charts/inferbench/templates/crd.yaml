@@ -2284,10 +2284,8 @@ spec:
                             description: Fields to remove before `spec` is merged.
                             items:
                               maxLength: 256
+                              pattern: ^[-A-Za-z0-9_]+(\.[-A-Za-z0-9_]+)*$
                               type: string
-                              x-kubernetes-validations:
-                              - message: must be a field's path, such as gpu.count or scenarios.chat.load.duration
-                                rule: self.matches(r'^([-A-Za-z0-9_]+(\.[-A-Za-z0-9_]+)*)$')
                             maxItems: 16
                             type: array
                         required:
@@ -2334,10 +2332,8 @@ spec:
                       description: Fields to remove before `spec` is merged.
                       items:
                         maxLength: 256
+                        pattern: ^[-A-Za-z0-9_]+(\.[-A-Za-z0-9_]+)*$
                         type: string
-                        x-kubernetes-validations:
-                        - message: must be a field's path, such as gpu.count or scenarios.chat.load.duration
-                          rule: self.matches(r'^([-A-Za-z0-9_]+(\.[-A-Za-z0-9_]+)*)$')
                       maxItems: 16
                       type: array
                   required:
