@@ -9,6 +9,7 @@ from inferbench_cli import DISTRIBUTION
 COMMANDS = {
     "plan": "Validate a manifest offline, and show what it would do.",
     "run": "Run a manifest with no cluster.",
+    "report": "Show results as tables and charts, or as data.",
 }
 
 

@@ -1,13 +1,13 @@
 """What reports are made from: the benchmarks of one or more sources, whatever kind those are."""
 
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 from inferbench_core.cells import Values
 from inferbench_core.measurement import Measurement
 from inferbench_core.schema import Json
 from inferbench_core.spec import Spec
-from inferbench_core.status import Status
+from inferbench_core.status import Condition, Status
 
 
 @dataclass(frozen=True)
@@ -15,6 +15,7 @@ class Entry:
     """One benchmark, or one cell of a suite."""
 
     name: str
+    """No other entry of its study has it."""
     values: Values
     """A cell's value on each axis. Empty for a benchmark on its own."""
     spec: Spec
@@ -24,6 +25,16 @@ class Entry:
     measurements: Callable[[], Iterator[Measurement]]
     """Reads them anew on each call, so that a large study need not fit in memory."""
 
+    @property
+    def is_simulated(self) -> bool:
+        return self.status.environment.simulated
+
+    @property
+    def voided_by(self) -> Condition | None:
+        """The condition `Valid`, if it is False."""
+        valid = self.status.condition("Valid")
+        return valid if valid and valid.status == "False" else None
+
 
 @dataclass(frozen=True)
 class Study:
@@ -31,3 +42,5 @@ class Study:
     entries: list[Entry]
     resources: list[Json]
     """Each source's benchmark or suite, with its status."""
+    notes: list[str] = field(default_factory=list)
+    """What a reader should know about how the sources were read."""

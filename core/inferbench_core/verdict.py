@@ -30,9 +30,9 @@ def finished(
     measurements: Sequence[Measurement],
     failure: Failure | None,
     now: datetime,
-    baseline: Reference | None = None,
+    baseline: Reference | Finding | None = None,
 ) -> Status:
-    """Ends the run, or scores again one that has ended."""
+    """Ends the run, or scores again one that has ended. A finding stands for a baseline that is not at hand."""
     assert status.run
     run = status.run.replace(finished_at=status.run.finished_at or now)
     failure = failure or _no_success(measurements)
@@ -45,7 +45,9 @@ def finished(
     judged = {"Valid": _validity(spec, status.results)}
     if slo_met := _slo_verdict(spec, status.results):
         judged["SLOMet"] = slo_met
-    if spec.baseline:
+    if isinstance(baseline, Finding):
+        judged["NoRegression"] = baseline
+    elif spec.baseline:
         own = Reference(title=f"run {run.id}", set_up=set_up(spec), status=status)
         judged["NoRegression"] = regression.verdict(spec.baseline, own, baseline, judged["Valid"].status == "True")
     required = [finding for kind, finding in judged.items() if kind in spec.require]

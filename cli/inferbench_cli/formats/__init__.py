@@ -1,0 +1,1 @@
+"""A study as data for other programs."""

@@ -1,0 +1,70 @@
+"""Reads a SOURCE: a results folder, an artifacts URL, or ibench/NAME or isuite/NAME in a cluster."""
+
+import os.path
+from collections import Counter
+from collections.abc import Iterable
+from dataclasses import replace
+
+from inferbench_cli.inputs import BadInputError
+from inferbench_cli.sources import folders, rescoring
+from inferbench_cli.sources.source import Places, Source
+from inferbench_cli.study import Entry, Study
+from inferbench_core.scenario import Slo
+from inferbench_core.spec import GROUP, KIND, PLURAL
+from inferbench_core.suite_spec import SUITE_KIND, SUITE_PLURAL
+
+__all__ = ["Places", "Source", "find", "load"]
+
+SOURCE_AXIS = "source"
+KINDS = {  # by the names that kubectl takes and prints
+    name + group: kind
+    for kind, names in {
+        KIND: ("ibench", KIND.lower(), PLURAL),
+        SUITE_KIND: ("isuite", SUITE_KIND.lower(), SUITE_PLURAL),
+    }.items()
+    for name in names
+    for group in ("", f".{GROUP}")
+}
+
+
+def find(text: str, places: Places) -> Source:
+    """Raises BadInputError if it is not there, or cannot be read."""
+    kind, is_named, name = text.partition("/")
+    if is_named and (known := KINDS.get(kind.lower())):
+        if os.path.exists(text):
+            raise BadInputError(f"{text} is also a folder here; write ./{text} for that, or run this from elsewhere")
+        from inferbench_cli.sources import cluster  # late, as its client is slow to import
+
+        return cluster.find(known, name, places)
+    return folders.find(text, places)
+
+
+def load(sources: Iterable[str], places: Places | None = None, slo: Slo | None = None) -> Study:
+    """No measurement is read unless there is an `slo` to score it against."""
+    places = places or Places()
+    found = {text: find(text, places) for text in sources}
+    studies = {text: _study(source, slo) for text, source in found.items()}
+    titles = Counter(study.title for study in studies.values())
+    labels = {text: study.title if titles[study.title] == 1 else text for text, study in studies.items()}
+    names = Counter(entry.name for study in studies.values() for entry in study.entries)
+    suites = sum(any(entry.values for entry in study.entries) for study in studies.values())
+
+    def told_apart(entry: Entry, label: str) -> Entry:
+        name = entry.name if names[entry.name] == 1 else f"{entry.name} ({label})"
+        return replace(
+            entry,
+            name=name,
+            values={SOURCE_AXIS: label} | entry.values if entry.values and suites > 1 else entry.values,
+        )
+
+    return Study(
+        title=", ".join(titles),
+        entries=[told_apart(entry, labels[text]) for text, study in studies.items() for entry in study.entries],
+        resources=[resource for study in studies.values() for resource in study.resources],
+        notes=list(dict.fromkeys(note for study in studies.values() for note in study.notes)),
+    )
+
+
+def _study(source: Source, slo: Slo | None) -> Study:
+    study = Study(source.name, source.entries(None), source.resources, source.notes)
+    return rescoring.rescored(study, source, slo) if slo else study

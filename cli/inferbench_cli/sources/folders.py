@@ -1,0 +1,118 @@
+"""Results folders and artifacts, on a disk or on S3."""
+
+import contextlib
+import os.path
+from collections.abc import Collection, Iterator
+from pathlib import Path
+
+from pydantic import TypeAdapter
+
+from inferbench_cli.inputs import BadInputError, stored_at
+from inferbench_cli.sources.source import NoResultsError, Places, Source, not_started, with_status
+from inferbench_cli.study import Entry
+from inferbench_core.cells import SUITE_LABEL, VALUES_ANNOTATION, Values
+from inferbench_core.measurement import Measurement, MeasurementError
+from inferbench_core.planning import resolve
+from inferbench_loadgen.artifacts import layout
+from inferbench_loadgen.artifacts.folder import Folder, folder_at
+from inferbench_loadgen.artifacts.layout import StoredRun, StoredSuite
+from inferbench_loadgen.errors import describe
+
+KINDS = "a SOURCE is a results folder, an s3:// or pvc:// URL of artifacts, ibench/NAME or isuite/NAME"
+MAX_NAMED_FOLDERS = 3
+_VALUES = TypeAdapter(Values)
+
+
+def find(text: str, places: Places) -> Source:
+    with _reading(text):
+        folder = _folder(text, places)
+        match _newest(folder):
+            case StoredRun() as run:
+                resources = [with_status(run.benchmark.resource, run.status)]
+                return Source(run.benchmark.name, resources, run.status, lambda _: [_entry(run, {})])
+            case StoredSuite() as suite:
+                return _of_suite(suite)
+        return _of_several(text, folder)
+
+
+def _folder(text: str, places: Places) -> Folder:
+    if text.startswith("s3://"):
+        return folder_at(text.removesuffix(f"/{layout.RESULT}"))
+    if not text or ("://" in text and not text.startswith("pvc://")):
+        raise BadInputError(f"{text or 'an empty name'} cannot be read: {KINDS}")
+    path = Path(os.path.expanduser(stored_at(text, text, places.claims)))
+    if not os.path.exists(path):
+        raise NoResultsError(f"{path} does not exist; {KINDS}")
+    if path.is_dir() or path.name == layout.RESULT:
+        return folder_at(path if path.is_dir() else path.parent)
+    remedy = "`inferbench run` measures a manifest, and `inferbench import` reads a result of vllm bench serve"
+    raise BadInputError(f"{path} is a file; {KINDS}. {remedy}")
+
+
+def _newest(folder: Folder) -> StoredRun | StoredSuite | None:
+    return layout.read_result(folder) or next(layout.runs_below(folder), None)
+
+
+def _of_suite(stored: StoredSuite) -> Source:
+    def entries(names: Collection[str] | None) -> list[Entry]:
+        with _reading(stored.folder):
+            found = [
+                (cell, _newest(stored.folder / cell.key))
+                for cell in stored.suite.cells
+                if names is None or cell.name in names
+            ]
+        return [_entry(run, cell.values) if isinstance(run, StoredRun) else not_started(cell) for cell, run in found]
+
+    resources = [with_status(stored.suite.resource, stored.status)]
+    return Source(stored.suite.name, resources, stored.status, entries, stored.suite)
+
+
+def _of_several(text: str, folder: Folder) -> Source:
+    """The artifacts of a suite's cells, or any folder of benchmarks."""
+    below = {name: _newest(folder / name) for name in folder.names() if not name.startswith(".")}
+    runs = [run for run in below.values() if isinstance(run, StoredRun)]
+    suites = [name for name, found in below.items() if isinstance(found, StoredSuite)]
+    if not runs:
+        inner = suites or [name for name in below if (folder / name).names()]
+        names = ", ".join(inner[:MAX_NAMED_FOLDERS]) + ", ..." * (len(inner) > MAX_NAMED_FOLDERS)
+        advice = f"; name a folder in it ({names}), if that has them" * bool(inner)
+        raise NoResultsError(f"{text} holds no {layout.RESULT}, and no finished run{advice}")
+    runs.sort(key=lambda run: run.status.run.started_at.timestamp() if run.status.run else 0)
+    notes = [f"The suite in {folder / name} is left out; name it as a source of its own." for name in suites]
+    owners = {(run.benchmark.resource["metadata"].get("labels") or {}).get(SUITE_LABEL) for run in runs}
+    if suite := owners.pop() if len(owners) == 1 else None:
+        axes = _values(runs[-1]).keys()
+        earlier, runs = len(runs), [run for run in runs if _values(run).keys() == axes]
+        notes += [f"Left out: {earlier - len(runs)} cells from when {suite} had other axes."] * (earlier > len(runs))
+    entries = [_entry(run, _values(run) if suite else {}) for run in runs]
+    if len({entry.name for entry in entries}) < len(entries):
+        entries = [_entry(run, {}, str(run.folder).removeprefix(f"{folder}/")) for run in runs]
+    resources = [with_status(run.benchmark.resource, run.status) for run in runs]
+    return Source(suite or Path(str(folder)).resolve().name, resources, None, lambda _: entries, notes=notes)
+
+
+def _values(run: StoredRun) -> Values:
+    try:
+        return _VALUES.validate_json(run.benchmark.resource["metadata"]["annotations"][VALUES_ANNOTATION])
+    except (KeyError, TypeError, ValueError):
+        raise BadInputError(f"{run.folder}/{layout.RESULT} is of a cell, and lacks its {VALUES_ANNOTATION}") from None
+
+
+def _entry(run: StoredRun, values: Values, name: str | None = None) -> Entry:
+    folder = run.folder
+
+    def measurements() -> Iterator[Measurement]:
+        with _reading(folder):
+            yield from layout.read_measurements(folder)
+
+    return Entry(name or run.benchmark.name, values, resolve(run.benchmark.spec), run.status, measurements)
+
+
+@contextlib.contextmanager
+def _reading(place: object) -> Iterator[None]:
+    try:
+        yield
+    except OSError as error:
+        raise BadInputError(f"cannot read {place}: {describe(error)}") from None
+    except MeasurementError as error:
+        raise BadInputError(str(error)) from None

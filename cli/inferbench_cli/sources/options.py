@@ -1,0 +1,35 @@
+"""The options of every command that takes a SOURCE."""
+
+import functools
+from collections.abc import Callable
+from typing import Any
+
+import click
+
+from inferbench_cli.inputs import Volumes, folders_option
+from inferbench_cli.sources.rescoring import EXAMPLE, parse_slo
+from inferbench_cli.sources.source import Places
+
+slo_option = click.option(
+    "--slo",
+    multiple=True,
+    metavar=EXAMPLE,
+    callback=lambda context, option, texts: parse_slo(",".join(texts)) if texts else None,
+    help="Score the measurements against these limits: ttft, tpot and e2e, with attainment and rate.",
+)
+
+
+def places_options(command: Callable[..., None]) -> Callable[..., None]:
+    """Passes them on as `places`."""
+
+    @click.option("-n", "--namespace", metavar="NAME", help="Of ibench/NAME and isuite/NAME.  [default: the context's]")
+    @click.option("--context", metavar="NAME", help="The kubeconfig's context.  [default: the current one]")
+    @click.option("--kubeconfig", metavar="FILE", help="[default: $KUBECONFIG, or ~/.kube/config]")
+    @folders_option("--claim", "claims", "pvc")
+    @functools.wraps(command)
+    def with_places(
+        claims: Volumes, namespace: str | None, context: str | None, kubeconfig: str | None, **others: Any
+    ) -> None:
+        command(places=Places(claims, namespace, context, kubeconfig), **others)
+
+    return with_places
