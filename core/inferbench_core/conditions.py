@@ -26,6 +26,8 @@ class Finding(NamedTuple):
 
 Findings = dict[str, Finding]
 
+SUSPENDED = Activity("Suspended", "Suspended", "Suspended. What is measured is kept.")
+
 
 def busy(status: S, activity: Activity, judged: Findings, now: datetime) -> S:
     phase, reason, message = activity

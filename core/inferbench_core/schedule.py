@@ -1,12 +1,13 @@
 """When a `schedule` starts a run."""
 
 from datetime import UTC, datetime, timedelta
-from typing import Annotated
+from typing import Annotated, Protocol
 
 from croniter import CroniterError, croniter
 from pydantic import Field
 
 from inferbench_core.schema import Rule, matches
+from inferbench_core.status import Standing
 
 _ITEM = r"([-*/0-9]|(?i:jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec|mon|tue|wed|thu|fri|sat|sun))+"
 _FIELD = f"{_ITEM}(,{_ITEM})*"
@@ -31,6 +32,15 @@ Schedule = Annotated[
 ]
 
 
+class Scheduled(Protocol):
+    """The spec of a benchmark or of a suite."""
+
+    @property
+    def schedule(self) -> str | None: ...
+    @property
+    def suspend(self) -> bool: ...
+
+
 def slot_after(schedule: str, moment: datetime) -> datetime:
     return croniter(schedule, moment).get_next(datetime)
 
@@ -45,3 +55,11 @@ def awaited_slot(schedule: str | None, known: datetime | None, now: datetime) ->
         return None
     coming = slot_after(schedule, now)
     return known if known and known <= coming and last_slot(schedule, known) == known else coming
+
+
+def due_slot(status: Standing, spec: Scheduled, now: datetime) -> datetime | None:
+    """The last of the slots that have passed, once nothing keeps a run from taking it."""
+    awaited = awaited_slot(spec.schedule, status.next_run_at, now)
+    if spec.schedule and awaited and awaited <= now and status.holds("Finished") and not spec.suspend:
+        return last_slot(spec.schedule, now)
+    return None

@@ -168,6 +168,11 @@ class Standing(Model):
     def holds(self, kind: str) -> bool:
         return any(condition.type == kind and condition.status == "True" for condition in self.conditions)
 
+    @property
+    def latest(self) -> Condition | None:
+        """What it is doing, or how it ended. That is not always `Ready`, which a scheduled rerun keeps from before."""
+        return self.condition("Ready" if self.holds("Finished") else "Finished")
+
     def to_json(self) -> Json:
         return self.model_dump(mode="json", exclude_defaults=True)
 

@@ -17,7 +17,7 @@ from inferbench_core.suite_status import CellCounts, CellStatus, PastSuiteRun, S
 
 MAX_CELL_MESSAGE_CHARS = 200  # so that the largest suite's status fits etcd
 MAX_NAMED_CELLS = 3
-WAITS_FOR_NODE = ("Unschedulable", "Queued")
+WAITS_FOR_NODE = ("Unschedulable", "Queued", "Refused")
 
 Statuses = Mapping[str, Status]  # by the cell's name; a cell that waits for its turn has none
 
@@ -50,9 +50,7 @@ def judged(before: SuiteStatus, suite: SuiteSpec, cells: list[Cell], statuses: S
 
 
 def reason_of(status: Status) -> str:
-    # Not Ready's while it runs, which a scheduled rerun keeps from the run before.
-    condition = status.condition("Ready" if status.holds("Finished") else "Finished")
-    return condition.reason if condition else "AwaitingTurn"
+    return status.latest.reason if status.latest else "AwaitingTurn"
 
 
 def _group(status: Status) -> str:
@@ -90,7 +88,7 @@ def _cell_status(cell: Cell, status: Status) -> CellStatus:
 
 def _activity(suite: SuiteSpec, cells: list[Cell], own: list[Status]) -> Activity:
     if suite.suspend:
-        return Activity("Suspended", "Suspended", "Suspended. What is measured is kept.")
+        return conditions.SUSPENDED
     pairs = list(zip(cells, own, strict=True))
     if running := [cell.title for cell, status in pairs if _group(status) == "running"]:
         return Activity("Running", "Measuring", f"Measuring {_listed(running)}.")

@@ -9,8 +9,11 @@ import click
 from prometheus_client import disable_created_metrics
 
 from inferbench_core import locations
+from inferbench_core.baseline import Reference
 from inferbench_core.protocol import LOADGEN_PORT, TOKENIZER_MOUNT, RunPlan, data_mount
 from inferbench_loadgen.api import Service, serve
+from inferbench_loadgen.artifacts import baselines
+from inferbench_loadgen.artifacts.archive import Archive
 from inferbench_loadgen.generator import Generator
 
 
@@ -26,17 +29,26 @@ def main(plan_file: Path, host: str, port: int, max_idle_seconds: float) -> None
     plan = RunPlan.model_validate_json(plan_file.read_bytes())
     model = plan.spec.model
     tokenizer = model.tokenizer and locations.mounted(model.tokenizer, TOKENIZER_MOUNT)
-    paths = {location: locations.mounted(location, data_mount(location)) for location in plan.spec.files.values()}
+    paths = {location: _here(location) for location in plan.spec.files.values()}
     generator = Generator(
         plan.benchmark, plan.spec.replace(model=model.replace(tokenizer=tokenizer)), paths, plan.namespace
     )
+    url, source = plan.artifacts_url, plan.spec.baseline_url
+    archive = Archive(url, _here(url), plan.spec.loadgen.replicas) if url else None
+
+    def fetch_baseline() -> Reference:
+        return baselines.fetch(source, _here(source), plan.folders) if source else Reference()
 
     async def run() -> None:
         stop = asyncio.Event()
         asyncio.get_running_loop().add_signal_handler(signal.SIGTERM, stop.set)
-        await serve(Service(generator, plan.token), host, port, max_idle_seconds, stop)
+        await serve(Service(generator, plan.token, archive, fetch_baseline), host, port, max_idle_seconds, stop)
 
     asyncio.run(run())
+
+
+def _here(location: str) -> str:
+    return locations.mounted(location, data_mount(location))
 
 
 if __name__ == "__main__":

@@ -13,11 +13,14 @@ from aiohttp import web
 from prometheus_client import CONTENT_TYPE_LATEST, generate_latest
 from pydantic import ValidationError
 
+from inferbench_core.baseline import Reference
 from inferbench_core.engine_log import MAX_LOG_BYTES, without_keys
-from inferbench_core.measurement import encode
-from inferbench_core.protocol import LAST_SCRAPE_WAIT_S, Assignment, LoadgenState, LogText, Signal, Target
+from inferbench_core.measurement import encode, fit_rows
+from inferbench_core.protocol import LAST_SCRAPE_WAIT_S, Assignment, Closing, LoadgenState, LogText, Signal, Target
+from inferbench_core.status import StoredArtifacts
 from inferbench_loadgen import priority
 from inferbench_loadgen.access import check_as_stored, keys_in
+from inferbench_loadgen.artifacts.archive import Archive
 from inferbench_loadgen.errors import failure_of
 from inferbench_loadgen.generator import Generator, at_once
 
@@ -35,8 +38,15 @@ SCRAPER_MEMORY_S = 120
 class Service:
     """Runs the generator's steps in the background, one at a time, and keeps the last measurement."""
 
-    def __init__(self, generator: Generator, token: str) -> None:
-        self._generator, self._token = generator, token
+    def __init__(
+        self,
+        generator: Generator,
+        token: str,
+        archive: Archive | None = None,
+        fetch_baseline: Callable[[], Reference] = Reference,
+    ) -> None:
+        self._generator, self._token, self._archive, self._fetch_baseline = generator, token, archive, fetch_baseline
+        self._baseline = Reference()
         self._state = LoadgenState()
         self._target: Target | None = None
         self._stored = b""
@@ -57,6 +67,8 @@ class Service:
         app.router.add_put("/signal", self._put_signal)
         app.router.add_get("/measurement", self._get_measurement)
         app.router.add_post("/redaction", self._post_redaction)
+        app.router.add_get("/baseline", self._get_baseline)
+        app.router.add_put("/archive", self._put_archive)
         return app
 
     def idle_seconds(self) -> float:
@@ -144,6 +156,22 @@ class Service:
         text = LogText.model_validate_json(await request.read()).text
         return web.Response(text=await asyncio.to_thread(without_keys, text, keys_in(os.environ)))
 
+    async def _get_baseline(self, request: web.Request) -> web.Response:
+        if not self._state.ready:
+            raise web.HTTPNotFound(text="not fetched yet")
+        return web.json_response(text=self._baseline.model_dump_json(exclude_defaults=True))
+
+    async def _put_archive(self, request: web.Request) -> web.Response:
+        """The run has ended, well or not, so a step that is still going is cancelled."""
+        closing = Closing.model_validate_json(await request.read())
+        if not self._archive:
+            raise web.HTTPConflict(text="this run has no artifacts")
+        if not self._state.artifacts:
+            self._step.cancel()
+            self._step, self._armed = asyncio.create_task(self._complete(self._archive, closing)), asyncio.Future()
+            self._state = self._state.replace(artifacts=StoredArtifacts(url=self._archive.url), armed=False)
+        return web.Response(status=202)
+
     def _begin(self, step: Callable[[], Awaitable[None]]) -> None:
         if not self._step.done() or self._state.failure:
             raise web.HTTPConflict(text="the last step has not succeeded")
@@ -159,6 +187,9 @@ class Service:
 
     async def _prepare(self) -> None:
         check_as_stored(self._generator.spec, os.environ)
+        if self._archive:
+            await asyncio.to_thread(self._archive.check)
+        self._baseline = await asyncio.to_thread(self._fetch_baseline)
         await self._generator.prepare()
         self._state = self._state.replace(ready=True)
 
@@ -169,8 +200,17 @@ class Service:
     async def _measure(self, assignment: Assignment) -> None:
         log.info("Measuring %s", assignment.point)
         start_ns = self._signalled_start_ns if assignment.pods > 1 else at_once
-        self._stored = encode(await self._generator.measure(assignment, start_ns))
+        measurement = await self._generator.measure(assignment, start_ns)
+        if self._archive:
+            await asyncio.to_thread(self._archive.keep, measurement, assignment.pod)
+        if assignment.max_row_bytes is not None:
+            measurement = await asyncio.to_thread(fit_rows, measurement, assignment.max_row_bytes)
+        self._stored = encode(measurement)
         self._state = self._state.replace(measured=True)
+
+    async def _complete(self, archive: Archive, closing: Closing) -> None:
+        outcome = await asyncio.to_thread(archive.complete, closing)
+        self._state = self._state.replace(artifacts=outcome)
 
     async def _signalled_start_ns(self) -> int:
         self._state = self._state.replace(armed=True)

@@ -10,7 +10,7 @@ from concurrent.futures import ThreadPoolExecutor
 from inferbench_core import launch
 from inferbench_core.adapter import VLLM_DIALECT, MetricNames
 from inferbench_core.engines import ADAPTERS
-from inferbench_core.measurement import Measurement, fit_rows
+from inferbench_core.measurement import Measurement
 from inferbench_core.protocol import CORES_VARIABLE, Assignment, Exporter, Progress, Target
 from inferbench_core.scenario import Scenario
 from inferbench_core.spec import Spec
@@ -92,7 +92,7 @@ class Generator:
             await confirm_alive(self._server, launch.health_path(self.spec.engine) if self.spec.engine else None)
         measurement = await asyncio.to_thread(recorder.finish)
         start_at_ns = recorder.bounds_ns()[0] + 1000 * measurement.lead_us
-        measurement = measurement.replace(
+        return measurement.replace(
             attempt=assignment.attempt,
             simulated=self._server.simulated,
             tokenizer=self._tokenizer.name,
@@ -101,9 +101,6 @@ class Generator:
                 sampler.telemetry, start_at_ns, start_at_ns + 1000 * measurement.window_us
             ),
         )
-        if assignment.max_row_bytes is None:
-            return measurement
-        return await asyncio.to_thread(fit_rows, measurement, assignment.max_row_bytes)
 
     def close(self) -> None:
         if self._server:

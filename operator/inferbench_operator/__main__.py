@@ -3,6 +3,7 @@
 import asyncio
 import contextlib
 import logging
+from functools import partial
 
 import click
 import httpx
@@ -11,9 +12,11 @@ import kopf
 from inferbench_operator import handlers
 from inferbench_operator.kube import Kube
 from inferbench_operator.metrics import Metrics, serving
-from inferbench_operator.observe import Context
+from inferbench_operator.observe import Context, Memory
 from inferbench_operator.pod_parts import Image
 from inferbench_operator.queue import WorkQueue
+from inferbench_operator.reconcile import reconcile
+from inferbench_operator.suites.reconcile import SuiteMemory, reconcile_suite
 
 
 async def run(
@@ -21,19 +24,21 @@ async def run(
 ) -> None:
     kube, metrics = await Kube.connect(), Metrics()
     async with httpx.AsyncClient(timeout=10, limits=httpx.Limits(max_connections=None), trust_env=False) as http:
-        queue = WorkQueue(Context(kube, http, image, exporter_namespaces), metrics)
+        context = Context(kube, http, image, exporter_namespaces)
+        queue = WorkQueue(lambda: partial(reconcile, context, Memory()), metrics)
+        suite_queue = WorkQueue(lambda: partial(reconcile_suite, kube, SuiteMemory()), metrics)
         sweeping = asyncio.create_task(handlers.sweep(kube, metrics.benchmarks))
         try:
             async with serving(metrics, metrics_port) if metrics_port else contextlib.nullcontext():
                 await kopf.operator(
-                    registry=handlers.registry(queue, metrics.benchmarks if metrics_port else None),
+                    registry=handlers.registry(queue, suite_queue, metrics.benchmarks if metrics_port else None),
                     settings=handlers.settings(),
                     clusterwide=True,
                     liveness_endpoint=health_url,
                 )
         finally:
             sweeping.cancel()
-            await queue.close()
+            await asyncio.gather(queue.close(), suite_queue.close())
             await kube.close()
 
 

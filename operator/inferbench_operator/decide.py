@@ -1,70 +1,77 @@
 """From what is there to what should be: one pure function, which derives everything anew on each pass."""
 
-from inferbench_core import verdict
+from dataclasses import replace
+
+from inferbench_core import conditions, schedule, verdict
 from inferbench_core.conditions import Activity
-from inferbench_core.planning import next_point, resolve, spec_hash, with_live_fields
+from inferbench_core.planning import next_point, resolve, with_live_fields
 from inferbench_core.schema import Json, seconds
 from inferbench_core.spec import Spec
-from inferbench_core.status import Disruption, Failure, Phase, Run, Status
-from inferbench_operator import faults, trouble, what_ran
-from inferbench_operator.identity import Family, Role, run_id
-from inferbench_operator.snapshot import Action, Decision, Delete, Snapshot
+from inferbench_core.status import Disruption, Failure, Phase, Run, Status, StoredArtifacts
+from inferbench_operator import ending, faults, runs, store, trouble, what_ran
+from inferbench_operator.identity import Family, Role
+from inferbench_operator.snapshot import Action, Create, Decision, Delete, Snapshot
 from inferbench_operator.steps import next_step
-
-# Found anew on each pass, so that they end with their cause.
-PASSING_FAILURES = ("InvalidSpec", "StoreUnreadable", "MeasurementsLost")
 
 
 def decide(seen: Snapshot) -> Decision:
     status = seen.status.replace(observed_generation=seen.generation)
-    if status.failure and status.failure.reason in PASSING_FAILURES:
+    if status.failure and status.failure.reason in runs.PASSING_FAILURES:
         status = status.replace(failure=None)
     if seen.problem:
-        halted = verdict.halted(status, seen.spec, seen.problem, seen.now)
-        return Decision(halted, _deletions([child for child in seen.children if child["kind"] != "ConfigMap"]))
-    assert seen.spec
-    if not status.run or status.run.spec_hash != spec_hash(seen.spec):
-        return Decision(_new_run(seen, seen.spec))
+        pods = [child for child in seen.children if child["kind"] != "ConfigMap"]
+        decision = Decision(verdict.halted(status, seen.spec, seen.problem, seen.now), _deletions(pods))
+    else:
+        assert seen.spec
+        decision = runs.begin(seen, seen.spec) if runs.is_due(seen, seen.spec) else _go_on(seen, status, seen.spec)
+    status = decision.status
+    if status.run and status.run.scheduled_for:
+        status = conditions.with_last_verdict(status, seen.status)
+    awaited = schedule.awaited_slot(seen.spec.schedule if seen.spec else None, status.next_run_at, seen.now)
+    return replace(decision, status=status.replace(next_run_at=awaited))
 
-    spec = with_live_fields(seen.plan.spec, seen.spec) if seen.plan else resolve(seen.spec)
-    if status.run.finished_at:
-        decision = Decision(_scored_again(seen, status, spec))
+
+def _go_on(seen: Snapshot, status: Status, written: Spec) -> Decision:
+    assert status.run
+    spec = with_live_fields(seen.plan.spec, written) if seen.plan else resolve(written)
+    if runs.is_settled(seen, written):
+        decision = Decision(status)
+    elif status.run.finished_at:
+        decision = ending.conclude(seen, status, spec, status.failure)
     else:
         decision = _advance(seen, status, status.run, spec)
-    return Decision(decision.status, _deletions(_leftovers(seen, decision.status)) + decision.actions)
-
-
-def _new_run(seen: Snapshot, spec: Spec) -> Status:
-    run = Run(id=run_id(seen.owner, seen.generation), spec_hash=spec_hash(spec), attempt=1, started_at=seen.now)
-    status = Status(observed_generation=seen.generation, run=run, conditions=seen.status.conditions)
-    return verdict.ongoing(
-        status, resolve(spec), [], Activity("Pending", "Accepted", f"Starting run {run.id}."), seen.now
-    )
-
-
-def _scored_again(seen: Snapshot, status: Status, spec: Spec) -> Status:
-    if len(seen.measurements) < sum(result.repeats for result in status.results):
-        message = "Stored measurements were deleted, so these results cannot be scored again. Change runId to measure."
-        return verdict.halted(status, spec, Failure(reason="MeasurementsLost", message=message), seen.now)
-    return verdict.finished(status, spec, seen.measurements, status.failure, seen.now)
+    # What frees a GPU comes before all that the cluster may refuse.
+    actions = _deletions(_leftovers(seen, decision.status)) + decision.actions
+    return Decision(decision.status, actions + _keep_baseline(seen, decision.status, spec))
 
 
 def _advance(seen: Snapshot, status: Status, run: Run, spec: Spec) -> Decision:
-    status = status.replace(environment=what_ran.environment(seen, spec, status.environment))
+    run = run if spec.suspend else runs.resumed(run, seen.now)
+    status = status.replace(run=run, environment=what_ran.environment(seen, spec, status.environment))
+    if seen.plan and seen.plan.artifacts_url:
+        status = status.replace(artifacts=StoredArtifacts(url=seen.plan.artifacts_url))
 
     def finish(failure: Failure | None) -> Decision:
-        return Decision(verdict.finished(status, spec, seen.measurements, failure, seen.now))
+        return ending.conclude(seen, status, spec, failure)
+
+    def go_on(run: Run, activity: Activity, action: Action | None = None) -> Decision:
+        ongoing = verdict.ongoing(status.replace(run=run), spec, seen.measurements, activity, seen.now)
+        return Decision(ongoing, [action] if action else [])
 
     if not (point := next_point(spec, seen.measurements)):
         return finish(None)
-    seconds_left = seconds(spec.timeout) - (seen.now - run.started_at).total_seconds()
+    if spec.suspend:
+        return go_on(runs.suspended(run, seen), conditions.SUSPENDED)
+    seconds_left = seconds(spec.timeout) + run.suspended_seconds - (seen.now - run.started_at).total_seconds()
     if seconds_left <= 0:
         return finish(verdict.timed_out(status, spec))
-    if disruption := trouble.disruption(seen, run):
-        if run.attempt <= spec.retries:
-            return Decision(_new_attempt(seen, status, run, spec, disruption))
-        hint = disruption.hint or "Raise retries, or use nodes that are not reclaimed."
-        return finish(disruption.replace(message=f"{disruption.message} No retries are left.", hint=hint))
+    if cause := trouble.disruption(seen, run):
+        if len(run.disruptions) >= spec.retries:
+            hint = cause.hint or "Raise retries, or use nodes that are not reclaimed."
+            return finish(cause.replace(message=f"{cause.message} No retries are left.", hint=hint))
+        disruptions = [*run.disruptions, Disruption(at=seen.now, reason=cause.reason, message=cause.message)]
+        retrying = Activity("Pending", "Disrupted", f"{cause.message} Retry {len(disruptions)} of {spec.retries}.")
+        return go_on(runs.next_attempt(run).replace(disruptions=disruptions), retrying)
     if failure := trouble.failure(seen, spec):
         return finish(failure)
 
@@ -72,7 +79,7 @@ def _advance(seen: Snapshot, status: Status, run: Run, spec: Spec) -> Decision:
     if seen.refusal:
         phase: Phase = "Running" if activity.phase == "Running" else "Pending"
         activity = Activity(phase, "Refused", f"Waiting, as the cluster refused an object: {seen.refusal}")
-    waited = seen.now - (run.disruptions[-1].at if run.disruptions else run.started_at)
+    waited = seen.now - runs.attempt_began_at(run)
     if activity.phase == "Pending" and waited.total_seconds() > seconds(spec.pending_timeout):
         message = f"Still pending after {spec.pending_timeout}. {activity.message}"
         if "exceeded quota" in (seen.refusal or ""):
@@ -82,31 +89,35 @@ def _advance(seen: Snapshot, status: Status, run: Run, spec: Spec) -> Decision:
         loadgen_pod_uids=[pod["metadata"]["uid"] for pod in seen.loadgen_pods],
         engine_pod_uid=seen.engine_pod["metadata"]["uid"] if seen.engine_pod else None,
     )
-    status = verdict.ongoing(status.replace(run=run), spec, seen.measurements, activity, seen.now)
-    return Decision(status, [action] if action else [])
+    return go_on(run, activity, action)
 
 
-def _new_attempt(seen: Snapshot, status: Status, run: Run, spec: Spec, cause: Failure) -> Status:
-    run = run.replace(
-        attempt=run.attempt + 1,
-        loadgen_pod_uids=[],
-        engine_pod_uid=None,
-        disruptions=[*run.disruptions, Disruption(at=seen.now, reason=cause.reason, message=cause.message)],
-    )
-    activity = Activity(
-        "Pending", "Disrupted", f"{cause.message} Starting attempt {run.attempt} of {spec.retries + 1}."
-    )
-    return verdict.ongoing(status.replace(run=run), spec, seen.measurements, activity, seen.now)
+def _keep_baseline(seen: Snapshot, status: Status, spec: Spec) -> list[Action]:
+    """So that scoring again compares with the same, whatever has become of its source."""
+    assert status.run
+    if not seen.baseline or seen.baseline_is_stored:
+        return []
+    is_final = spec.baseline_url or (status.run.finished_at and not seen.baseline.problem)
+    family = Family(seen.owner, status.run.id, status.run.attempt)
+    return [Create(store.reference_config_map(family, seen.baseline))] if is_final else []
 
 
 def _leftovers(seen: Snapshot, status: Status) -> list[Json]:
-    """All but the run's ConfigMaps and, while it lasts, the current attempt's Job and Pod."""
+    """All but the ConfigMaps of the run and its baseline and, while they are needed, the attempt's Job and Pod."""
     assert status.run
     family = Family(seen.owner, status.run.id, status.run.attempt)
-    wanted: list[Role] = ["plan", "measurement"]
-    if not status.run.finished_at:
-        wanted += ["loadgen", "engine"]
-    return [child for child in seen.children if not any(family.includes(child, role) for role in wanted)]
+    wanted: list[Role] = ["plan", "measurement", "baseline"]
+    is_measuring = not (status.run.finished_at or status.run.suspended_at)
+    if is_measuring or ending.is_archiving(status):
+        wanted.append("loadgen")
+    if is_measuring or (ending.is_archiving(status) and not ending.is_archiving(seen.status)):  # for its log
+        wanted.append("engine")
+    passed = replace(family, run_id=status.run.last_passed or "")
+    return [
+        child
+        for child in seen.children
+        if not any(family.includes(child, role) for role in wanted) and not passed.includes(child, "passed")
+    ]
 
 
 def _deletions(children: list[Json]) -> list[Action]:

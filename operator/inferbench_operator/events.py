@@ -2,8 +2,10 @@
 
 from typing import NamedTuple
 
+from inferbench_core.cells import title_of
 from inferbench_core.results import Result
-from inferbench_core.status import Status
+from inferbench_core.status import Standing, Status
+from inferbench_core.suite_status import SuiteStatus
 
 WARNING_REASONS = frozenset(
     {"Disrupted", "ErrImagePull", "FailedMount", "ImagePullBackOff", "LoadgenSilent", "Refused", "Unschedulable"}
@@ -24,13 +26,28 @@ def events(before: Status, after: Status) -> list[Event]:
         if result.repeats > repeats_before.get(result.title, 0)
     ]
     found += [Event("Warning", each.reason, each.message) for each in after.warnings if each not in before.warnings]
-    was, now = before.condition("Ready"), after.condition("Ready")
-    if now and (not was or was.reason != now.reason):
-        is_warning = after.holds("Stalled") or now.reason in WARNING_REASONS
-        found.append(Event("Warning" if is_warning else "Normal", now.reason, now.message))
+    if changed := _change_of_reason(before, after):
+        found += changed
     elif after.phase == "Succeeded" and (before.results, before.message) != (after.results, after.message):
         found.append(Event("Normal", "Rescored", str(after.message)))
     return found
+
+
+def suite_events(before: SuiteStatus, after: SuiteStatus) -> list[Event]:
+    unfinished = {cell.name for cell in before.cells if cell.phase not in ("Succeeded", "Failed")}
+    found = [
+        Event("Warning" if cell.message else "Normal", "CellFinished", f"{title_of(cell.values)}: {cell.reason}")
+        for cell in after.cells
+        if cell.name in unfinished and cell.phase in ("Succeeded", "Failed")
+    ]
+    return found + _change_of_reason(before, after)
+
+
+def _change_of_reason(before: Standing, after: Standing) -> list[Event]:
+    if not (now := after.latest) or (before.latest and before.latest.reason == now.reason):
+        return []
+    is_warning = (after.holds("Finished") and after.holds("Stalled")) or now.reason in WARNING_REASONS
+    return [Event("Warning" if is_warning else "Normal", now.reason, now.message)]
 
 
 def _headline(result: Result) -> str:

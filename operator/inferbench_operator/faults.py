@@ -22,8 +22,8 @@ _PULL_MAY_PASS = re.compile(
 _MISSING = {
     "SecretMissing": (
         r'secret "[^"]*" not found|couldn\'t find key \S+ in Secret|non-existent secret key',
-        "Create the Secret and its key in the benchmark's namespace, or correct apiKeySecret, model.tokenSecret or "
-        "engine.env",
+        "Create the Secret and its key in the benchmark's namespace, or correct apiKeySecret, model.tokenSecret, "
+        "engine.env or artifacts.envFromSecret",
     ),
     "ConfigMapMissing": (
         r'configmap "[^"]*" not found|couldn\'t find key \S+ in ConfigMap|non-existent config key',

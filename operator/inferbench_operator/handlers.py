@@ -1,4 +1,4 @@
-"""Kopf watches; its handlers wake a benchmark's loop and feed the metrics. They write nothing to the resource."""
+"""Kopf watches; its handlers wake a resource's loop and feed the metrics. They write nothing to the resource."""
 
 import asyncio
 import logging
@@ -6,7 +6,9 @@ from typing import Any
 
 import kopf
 
+from inferbench_core.cells import SUITE_LABEL
 from inferbench_core.spec import GROUP, KIND, PLURAL, VERSION
+from inferbench_core.suite_spec import SUITE_PLURAL
 from inferbench_operator.identity import BENCHMARK_LABEL
 from inferbench_operator.kube import Kube
 from inferbench_operator.metrics import Benchmarks
@@ -32,7 +34,7 @@ def settings() -> kopf.OperatorSettings:
     return chosen
 
 
-def registry(queue: WorkQueue, benchmarks: Benchmarks | None) -> kopf.OperatorRegistry:
+def registry(queue: WorkQueue, suite_queue: WorkQueue, benchmarks: Benchmarks | None) -> kopf.OperatorRegistry:
     handlers = kopf.OperatorRegistry()
 
     @kopf.on.login(registry=handlers)
@@ -45,11 +47,16 @@ def registry(queue: WorkQueue, benchmarks: Benchmarks | None) -> kopf.OperatorRe
             benchmarks.forget(body.meta["uid"])
         elif benchmarks:
             benchmarks.update(body)
-        conditions = body.status.get("conditions", [])
-        finished = any(each["type"] == "Finished" and each["status"] == "True" for each in conditions)
-        # A finished benchmark is left alone: an upgrade must not change its results.
-        if not finished or body.status.get("observedGeneration") != body.meta["generation"]:
+        if _may_have_work(body):
             queue.wake(body.meta["namespace"], body.meta["name"])
+        # Not for the listing at the start, or every finished suite would be read whole.
+        if event["type"] and (suite := body.meta.labels.get(SUITE_LABEL)):
+            suite_queue.wake(body.meta["namespace"], suite)
+
+    @kopf.on.event(GROUP, VERSION, SUITE_PLURAL, registry=handlers)
+    async def on_suite(body: kopf.Body, **_: Any) -> None:
+        if _may_have_work(body):
+            suite_queue.wake(body.meta["namespace"], body.meta["name"])
 
     @kopf.on.event("", "v1", "pods", registry=handlers)
     @kopf.on.event("batch", "v1", "jobs", registry=handlers)
@@ -58,6 +65,13 @@ def registry(queue: WorkQueue, benchmarks: Benchmarks | None) -> kopf.OperatorRe
             queue.wake(body.meta["namespace"], name)
 
     return handlers
+
+
+def _may_have_work(body: kopf.Body) -> bool:
+    status, conditions = body.status, body.status.get("conditions", [])
+    finished = any(each["type"] == "Finished" and each["status"] == "True" for each in conditions)
+    is_waiting = "nextRunAt" in status or any(each["reason"] == "BaselineMissing" for each in conditions)
+    return not finished or is_waiting or status.get("observedGeneration") != body.meta["generation"]
 
 
 async def sweep(kube: Kube, benchmarks: Benchmarks) -> None:

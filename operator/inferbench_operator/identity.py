@@ -2,7 +2,8 @@
 
 import hashlib
 from dataclasses import dataclass
-from typing import Literal
+from datetime import datetime
+from typing import Literal, Self
 
 from inferbench_core.schema import Json
 from inferbench_core.spec import API_VERSION, GROUP, KIND
@@ -12,7 +13,7 @@ RUN_LABEL = f"{GROUP}/run"
 ATTEMPT_LABEL = f"{GROUP}/attempt"
 ROLE_LABEL = f"{GROUP}/role"
 
-Role = Literal["plan", "measurement", "loadgen", "engine"]
+Role = Literal["plan", "measurement", "baseline", "passed", "loadgen", "engine"]
 
 
 @dataclass(frozen=True)
@@ -20,9 +21,15 @@ class Owner:
     namespace: str
     name: str
     uid: str
+    kind: str = KIND
+
+    @classmethod
+    def of(cls, resource: Json) -> Self:
+        metadata = resource["metadata"]
+        return cls(metadata["namespace"], metadata["name"], metadata["uid"], resource["kind"])
 
     def reference(self) -> Json:
-        return {"apiVersion": API_VERSION, "kind": KIND, "name": self.name, "uid": self.uid}
+        return {"apiVersion": API_VERSION, "kind": self.kind, "name": self.name, "uid": self.uid}
 
 
 @dataclass(frozen=True)
@@ -54,8 +61,9 @@ class Family:
         return bool(self.labels(role).items() <= child["metadata"].get("labels", {}).items())
 
 
-def run_id(owner: Owner, generation: int) -> str:
-    return hashlib.sha256(f"{owner.uid}/{generation}".encode()).hexdigest()[:8]
+def run_id(owner: Owner, generation: int, slot: datetime | None = None) -> str:
+    cause = f"{owner.uid}/{generation}" + (f"/{slot.isoformat()}" if slot else "")
+    return hashlib.sha256(cause.encode()).hexdigest()[:8]
 
 
 def is_owned_by(child: Json, uid: str) -> bool:

@@ -10,6 +10,7 @@ from kubernetes.aio.client import ApiClient
 
 from inferbench_core.schema import Json
 from inferbench_core.spec import API_VERSION, KIND, PLURAL
+from inferbench_core.suite_spec import SUITE_KIND, SUITE_PLURAL
 
 TIMEOUT_S = 30
 LOG_LIMITS = {"tailLines": 5000, "limitBytes": 8 << 20}
@@ -23,6 +24,7 @@ _COLLECTIONS = {
     "Pod": ("api/v1", "pods"),
     "PodMetrics": ("apis/metrics.k8s.io/v1beta1", "pods"),
     KIND: (f"apis/{API_VERSION}", PLURAL),
+    SUITE_KIND: (f"apis/{API_VERSION}", SUITE_PLURAL),
 }
 
 
@@ -74,6 +76,10 @@ class Kube:
     async def create(self, manifest: Json) -> None:
         path = _path(manifest["kind"], manifest["metadata"]["namespace"])
         await self._call("POST", path, {"fieldValidation": "Strict"}, manifest)  # or a misspelt field would be dropped
+
+    async def replace(self, resource: Json) -> None:
+        """Fails with a conflict if the resource has changed since it was read."""
+        await self._call("PUT", _path_of(resource), {"fieldValidation": "Strict"}, resource)
 
     async def delete(self, child: Json) -> None:
         options = {"propagationPolicy": "Background", "preconditions": {"uid": child["metadata"]["uid"]}}

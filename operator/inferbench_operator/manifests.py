@@ -3,6 +3,7 @@
 from inferbench_core import launch
 from inferbench_core.adapter import API_KEY_VARIABLE
 from inferbench_core.engines import ADAPTERS
+from inferbench_core.gate_spec import Artifacts
 from inferbench_core.protocol import (
     CORES_VARIABLE,
     LAST_SCRAPE_WAIT_S,
@@ -20,6 +21,8 @@ from inferbench_operator.pod_parts import Image, data_volumes, own_container, st
 from inferbench_operator.store import PLAN_KEY
 
 PLAN_MOUNT = "/inferbench/plan"
+MAX_ARCHIVING_S = 600
+IMAGE_GROUP_ID = 65532
 
 
 def engine_pod(family: Family, spec: Spec, image: Image, deadline_s: int, cluster_has_exporter: bool = True) -> Json:
@@ -67,13 +70,16 @@ def loadgen_job(family: Family, spec: Spec, image: Image, deadline_s: int) -> Js
         # No CPU limit: throttling would stall the timing loop.
         "resources": {"requests": {"cpu": "500m", "memory": "512Mi"}, "limits": {"memory": "4Gi"}},
     }
-    mounts = {TOKENIZER_MOUNT: spec.model.tokenizer} | {data_mount(each): each for each in spec.files.values()}
+    places = filter(None, [*spec.files.values(), spec.baseline_url, spec.artifacts_url])
+    mounts = {TOKENIZER_MOUNT: spec.model.tokenizer} | {data_mount(each): each for each in places}
+    deadline_s += MAX_ARCHIVING_S * bool(spec.artifacts)
     patches: list[Json] = [
         {"metadata": {"annotations": {"prometheus.io/scrape": "true", "prometheus.io/port": str(LOADGEN_PORT)}}},
         {"spec": {"terminationGracePeriodSeconds": LAST_SCRAPE_WAIT_S + 5}},
         volume("loadgen", "plan", PLAN_MOUNT, {"configMap": {"name": family.name("plan")}}),
         volume("loadgen", "tmp", "/tmp", {"emptyDir": {}}),
-        *data_volumes("loadgen", mounts),
+        *data_volumes("loadgen", mounts, writable=data_mount(spec.artifacts_url or "")),
+        *(_access_to(spec.artifacts) if spec.artifacts else []),
         _keys_of(engine_pod(family, spec, image, deadline_s)) if spec.engine else {},
         scheduling.AWAY_FROM_LOADGEN if spec.loadgen.replicas > 1 else {},
         spec.loadgen.pod_template or {},
@@ -129,6 +135,16 @@ def _loadgen_environment(spec: Spec) -> list[Json]:
         {"name": CORES_VARIABLE, "valueFrom": {"resourceFieldRef": {"resource": "requests.cpu"}}},  # rounded up
         *({"name": name, "valueFrom": launch.secret_reference(secret)} for name, secret in secrets.items() if secret),
     ]
+
+
+def _access_to(artifacts: Artifacts) -> list[Json]:
+    patches: list[Json] = []
+    if secret := artifacts.env_from_secret:
+        patches.append({"spec": {"containers": [{"name": "loadgen", "envFrom": [{"secretRef": {"name": secret}}]}]}})
+    if data_mount(artifacts.url):  # a new volume belongs to root
+        group = {"fsGroup": IMAGE_GROUP_ID, "fsGroupChangePolicy": "OnRootMismatch"}
+        patches.append({"spec": {"securityContext": group}})
+    return patches
 
 
 def _keys_of(engine: Json) -> Json:

@@ -179,7 +179,7 @@ class Metrics:
         self.benchmarks = Benchmarks()
         registry.register(self.benchmarks)
         ProcessCollector(registry=registry)
-        self.active_loops = Gauge("inferbench_operator_active_loops", "Benchmarks with work left.", registry=registry)
+        self.active_loops = Gauge("inferbench_operator_active_loops", "Resources with work left.", registry=registry)
         self._passes = Counter("inferbench_operator_reconciles", "Reconcile passes.", ["outcome"], registry=registry)
         self._durations = Histogram(
             "inferbench_operator_reconcile_duration_seconds",

@@ -11,15 +11,16 @@ from itertools import product
 import httpx
 
 from inferbench_core import engine_log, launch, placement
+from inferbench_core.baseline import Reference
 from inferbench_core.engine_log import Log
 from inferbench_core.measurement import MeasurementError
 from inferbench_core.mistakes import ManifestError, parse_spec
-from inferbench_core.planning import resolve, spec_hash
+from inferbench_core.planning import resolve
 from inferbench_core.protocol import LOADGEN_PORT, combined
 from inferbench_core.schema import Json
 from inferbench_core.spec import Spec
 from inferbench_core.status import Failure, Status
-from inferbench_operator import cpu_use, exporters, manifests, pods, store
+from inferbench_operator import baselines, cpu_use, ending, exporters, manifests, pods, runs, store
 from inferbench_operator.identity import BENCHMARK_LABEL, Family, Owner, Role, is_owned_by
 from inferbench_operator.kube import ApiError, Kube
 from inferbench_operator.loadgen_client import LoadgenCallError, LoadgenClient
@@ -43,6 +44,7 @@ class Memory:
     """Kept between the passes over one benchmark. Losing it costs only time."""
 
     stored_by_uid: dict[str, store.Stored] = field(default_factory=dict)
+    baselines_by_uid: dict[str, Reference] = field(default_factory=dict)
     silent_since_s: float | None = None
     cpu_spans: list[cpu_use.Span] = field(default_factory=list)
     refusal: str | None = None
@@ -50,8 +52,7 @@ class Memory:
 
 
 async def observe(context: Context, resource: Json, memory: Memory) -> Snapshot:
-    metadata = resource["metadata"]
-    owner = Owner(metadata["namespace"], metadata["name"], metadata["uid"])
+    owner = Owner.of(resource)
     selector = f"{BENCHMARK_LABEL}={owner.name}"
     all_pods, jobs, config_maps = await asyncio.gather(
         context.kube.find("Pod", owner.namespace, selector),
@@ -63,9 +64,10 @@ async def observe(context: Context, resource: Json, memory: Memory) -> Snapshot:
         image=context.image,
         fresh_token=secrets.token_urlsafe(),
         owner=owner,
-        generation=metadata["generation"],
+        generation=resource["metadata"]["generation"],
         status=Status.model_validate(resource.get("status", {})),
         spec=None,
+        resource=resource,
         children=[child for child in (*all_pods, *jobs, *config_maps) if is_owned_by(child, owner.uid)],
         refusal=memory.refusal,
         refused_s=time.monotonic() - memory.refused_since_s if memory.refused_since_s else 0,
@@ -77,24 +79,26 @@ async def observe(context: Context, resource: Json, memory: Memory) -> Snapshot:
     if mistake := launch.missing_image(resolve(spec)):
         return replace(seen, problem=Failure(reason="InvalidSpec", message=mistake))
     seen, run = replace(seen, spec=spec), seen.status.run
-    if not run or run.spec_hash != spec_hash(spec):
+    if not run:
+        return seen
+    family = Family(owner, run.id, run.attempt)
+    if runs.is_due(seen, spec) or runs.is_settled(seen, spec):
+        memory.stored_by_uid, memory.baselines_by_uid = {}, {}
+        with contextlib.suppress(MeasurementError):  # it would only say what the next run has changed
+            return await _with_plan(context.kube, seen, family)
         return seen
 
-    family = Family(owner, run.id, run.attempt)
     try:
-        seen = await _with_store(context.kube, seen, family, memory)
+        seen = await _with_measurements(context.kube, await _with_plan(context.kube, seen, family), family, memory)
     except MeasurementError as error:
         message = f"The stored run cannot be read: {error}. Change runId to measure again."
         return replace(seen, problem=Failure(reason="StoreUnreadable", message=message))
-    if run.finished_at:
+    if not run.finished_at or ending.is_archiving(seen.status):
+        seen = await _with_attempt(context, await _with_pods(context.kube, seen, family, all_pods), spec, memory)
+    if not spec.baseline:
         return seen
-    seen = await _with_pods(context.kube, seen, family, all_pods)
-    seen = await _with_loadgen(context, await _with_mount_failures(context.kube, seen), memory)
-    if seen.loadgen and seen.loadgen.bound:
-        await _note_cpu_use(context.kube, seen, spec, memory)
-    else:
-        seen = await _with_exporters(context, await _with_nodes(context.kube, seen, spec), spec)
-    return await _with_engine_log(context, seen)
+    clients = loadgen_clients(context, seen)
+    return await baselines.with_baseline(context.kube, clients, seen, spec.baseline, memory.baselines_by_uid)
 
 
 def loadgen_clients(context: Context, seen: Snapshot) -> list[LoadgenClient]:
@@ -108,18 +112,19 @@ def _children(seen: Snapshot, family: Family, kind: str, role: Role) -> list[Jso
     return [child for child in seen.children if child["kind"] == kind and family.includes(child, role)]
 
 
-async def _with_store(kube: Kube, seen: Snapshot, family: Family, memory: Memory) -> Snapshot:
-    async def read(child: Json) -> Json | None:
-        return await kube.get("ConfigMap", seen.owner.namespace, child["metadata"]["name"])
-
+async def _with_plan(kube: Kube, seen: Snapshot, family: Family) -> Snapshot:
     for child in _children(seen, family, "ConfigMap", "plan"):
-        if config_map := await read(child):
-            seen = replace(seen, plan=store.read_plan(config_map))
+        if config_map := await kube.get("ConfigMap", seen.owner.namespace, child["metadata"]["name"]):
+            return replace(seen, plan=store.read_plan(config_map))
+    return seen
+
+
+async def _with_measurements(kube: Kube, seen: Snapshot, family: Family, memory: Memory) -> Snapshot:
     known, memory.stored_by_uid = memory.stored_by_uid, {}
     for child in _children(seen, family, "ConfigMap", "measurement"):
         if stored := known.get(child["metadata"]["uid"]):
             memory.stored_by_uid[child["metadata"]["uid"]] = stored
-        elif config_map := await read(child):
+        elif config_map := await kube.get("ConfigMap", seen.owner.namespace, child["metadata"]["name"]):
             memory.stored_by_uid[child["metadata"]["uid"]] = store.read_measurement(config_map)
     return replace(
         seen,
@@ -142,6 +147,15 @@ async def _with_pods(kube: Kube, seen: Snapshot, family: Family, all_pods: list[
         "Event", seen.owner.namespace, fields=f"involvedObject.uid={job_uid},reason=FailedCreate"
     )
     return replace(seen, refusal=refusals[-1]["message"] if refusals else None)
+
+
+async def _with_attempt(context: Context, seen: Snapshot, spec: Spec, memory: Memory) -> Snapshot:
+    seen = await _with_loadgen(context, await _with_mount_failures(context.kube, seen), memory)
+    if seen.loadgen and seen.loadgen.bound:
+        await _note_cpu_use(context.kube, seen, spec, memory)
+    else:
+        seen = await _with_exporters(context, await _with_nodes(context.kube, seen, spec), spec)
+    return await _with_engine_log(context, seen)
 
 
 async def _with_mount_failures(kube: Kube, seen: Snapshot) -> Snapshot:
@@ -210,7 +224,9 @@ async def _with_engine_log(context: Context, seen: Snapshot) -> Snapshot:
     if not (pod := seen.engine_pod):
         return seen
     ended = pods.ended_container(pod)
-    is_measured = seen.loadgen and seen.loadgen.bound and not seen.loadgen.failure
+    is_measured = (
+        seen.loadgen and seen.loadgen.bound and not seen.loadgen.failure and not ending.is_archiving(seen.status)
+    )
     if not ended and (is_measured or not pods.is_running(pod)):
         return seen
     container, state = ended or ("engine", {})

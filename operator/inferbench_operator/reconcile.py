@@ -2,35 +2,31 @@
 
 import asyncio
 import contextlib
-import logging
 import time
-from collections.abc import Awaitable, Callable
 
 from inferbench_core.measurement import Point, decode, encode
 from inferbench_core.merging import merge
 from inferbench_core.protocol import Signal
 from inferbench_core.schema import Json
 from inferbench_core.spec import KIND
-from inferbench_operator import cpu_use, pods, store
+from inferbench_operator import cpu_use, ending, pods, runs, store
 from inferbench_operator.decide import decide
-from inferbench_operator.events import Event, events
+from inferbench_operator.events import events
 from inferbench_operator.identity import Family
 from inferbench_operator.kube import ApiError
 from inferbench_operator.loadgen_client import LoadgenCallError, LoadgenClient
 from inferbench_operator.observe import Context, Memory, loadgen_clients, observe
-from inferbench_operator.snapshot import Action, Bind, Commit, Create, Delete, Release, Snapshot, Start
-
-log = logging.getLogger(__name__)
+from inferbench_operator.publish import publish
+from inferbench_operator.queue import Pause, until
+from inferbench_operator.snapshot import Action, Bind, Close, Commit, Create, Delete, Release, Snapshot, Start
 
 # Watches report most changes. This is for deadlines, and for refusals that may have passed.
 RECHECK_S = 5
-MAX_EVENT_CHARS = 1024
+BASELINE_RECHECK_S = 15
 START_DELAY_S = 0.5  # time enough to tell every pod
 
-Pause = Callable[[], Awaitable[object]]
 
-
-async def reconcile(context: Context, namespace: str, name: str, memory: Memory) -> Pause | None:
+async def reconcile(context: Context, memory: Memory, namespace: str, name: str) -> Pause | None:
     """Returns what to wait for before the next pass, or None if only a change can give it more to do."""
     resource = await context.kube.get(KIND, namespace, name)
     if not resource or "deletionTimestamp" in resource["metadata"]:
@@ -38,9 +34,7 @@ async def reconcile(context: Context, namespace: str, name: str, memory: Memory)
     seen = await observe(context, resource, memory)
     decision = decide(seen)
     if decision.status != seen.status:
-        await context.kube.write_status(resource, decision.status.to_json())
-        for event in events(seen.status, decision.status):
-            await _post(context, seen, event)
+        await publish(context.kube, resource, decision.status, events(seen.status, decision.status), seen.now)
 
     clients = loadgen_clients(context, seen)
     memory.refusal = None
@@ -54,10 +48,12 @@ async def reconcile(context: Context, namespace: str, name: str, memory: Memory)
         return lambda: asyncio.sleep(RECHECK_S if seen.refusal else 0)
 
     memory.refused_since_s = None
-    if decision.status.holds("Finished"):
-        return None
-    if decision.actions:
+    if decision.actions or (ending.is_archiving(decision.status) and not ending.is_archiving(seen.status)):
         return lambda: asyncio.sleep(0.02)
+    if seen.spec and runs.lacks_other_benchmark(decision.status, seen.spec) and decision.status.holds("Finished"):
+        return lambda: asyncio.sleep(BASELINE_RECHECK_S)
+    if decision.status.holds("Finished") or decision.status.phase == "Suspended":
+        return None if not seen.spec or seen.spec.suspend else until(decision.status.next_run_at)
     if seen.loadgen and seen.loadgen.busy:
         return lambda: _until_news(clients)
     return lambda: asyncio.sleep(RECHECK_S)
@@ -78,6 +74,8 @@ async def _act(context: Context, clients: list[LoadgenClient], seen: Snapshot, a
             await asyncio.gather(*(_signal(client, point, start_s) for client in clients))
         case Commit():
             await _commit(context, clients, seen, action, memory)
+        case Close(closing):
+            await clients[0].close(closing)
 
 
 async def _signal(client: LoadgenClient, point: Point, start_s: float) -> None:
@@ -108,25 +106,3 @@ def _is_same_and_well(before: Json, now: Json) -> bool:
 async def _until_news(clients: list[LoadgenClient]) -> None:
     with contextlib.suppress(LoadgenCallError):  # the next pass finds out why
         await asyncio.gather(*(client.state(wait=True) for client in clients))
-
-
-async def _post(context: Context, seen: Snapshot, event: Event) -> None:
-    owner, at = seen.owner, seen.now.isoformat()
-    log.info("%s/%s: %s: %s", owner.namespace, owner.name, event.reason, event.message)
-    manifest = {
-        "apiVersion": "v1",
-        "kind": "Event",
-        "metadata": {"namespace": owner.namespace, "generateName": f"{owner.name}-"},
-        "involvedObject": owner.reference() | {"namespace": owner.namespace},
-        "type": event.type,
-        "reason": event.reason,
-        "message": event.message[:MAX_EVENT_CHARS],
-        "source": {"component": "inferbench"},
-        "firstTimestamp": at,
-        "lastTimestamp": at,
-        "count": 1,
-    }
-    try:
-        await context.kube.create(manifest)
-    except ApiError as error:
-        log.warning("%s/%s: an Event was refused: %s", owner.namespace, owner.name, error)

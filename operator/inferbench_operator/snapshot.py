@@ -3,10 +3,11 @@
 from dataclasses import dataclass, field
 from datetime import datetime
 
+from inferbench_core.baseline import Reference
 from inferbench_core.engine_log import Log
 from inferbench_core.measurement import GpuSource, Measurement, Point
 from inferbench_core.placement import Labels
-from inferbench_core.protocol import Assignment, LoadgenState, RunPlan, Target
+from inferbench_core.protocol import Assignment, Closing, LoadgenState, RunPlan, Target
 from inferbench_core.schema import Json
 from inferbench_core.spec import Spec
 from inferbench_core.status import Failure, Status
@@ -23,11 +24,15 @@ class Snapshot:
     generation: int
     status: Status
     spec: Spec | None  # as written; None if it is invalid
+    resource: Json = field(default_factory=dict)
     problem: Failure | None = None  # the spec or the store cannot be read
     children: list[Json] = field(default_factory=list)  # of every run
     plan: RunPlan | None = None
     measurements: list[Measurement] = field(default_factory=list)
     stored_row_bytes: int = 0
+    baseline: Reference | None = None
+    baseline_is_stored: bool = False
+    baseline_is_running: bool = False  # it is another benchmark, and will have its results later
     job: Json | None = None
     loadgen_pods: list[Json] = field(default_factory=list)  # by their index in the Job
     engine_pod: Json | None = None
@@ -36,7 +41,7 @@ class Snapshot:
     refusal: str | None = None  # why a child could not be created
     refused_s: float = 0
     mount_failures: dict[str, str] = field(default_factory=dict)  # by the pod's name
-    engine_log: Log | None = None  # while the engine starts, and once it has failed
+    engine_log: Log | None = None  # while the engine starts, once it has failed, and for the artifacts
     labels_by_node: dict[str, Labels] = field(default_factory=dict)  # until the load generator is bound
     endpoint_pods: list[Json] = field(default_factory=list)  # likewise
     exporters_by_node: dict[str, tuple[GpuSource, Json]] = field(default_factory=dict)  # likewise
@@ -91,7 +96,14 @@ class Commit:
     number: int
 
 
-Action = Create | Delete | Bind | Start | Release | Commit
+@dataclass(frozen=True)
+class Close:
+    """Has the first load generator complete the artifacts."""
+
+    closing: Closing
+
+
+Action = Create | Delete | Bind | Start | Release | Commit | Close
 
 
 @dataclass(frozen=True)

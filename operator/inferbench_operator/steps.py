@@ -3,7 +3,7 @@
 import math
 from typing import NamedTuple
 
-from inferbench_core import launch
+from inferbench_core import artifacts, launch
 from inferbench_core.conditions import Activity
 from inferbench_core.measurement import Point
 from inferbench_core.planning import most_measurements
@@ -24,10 +24,9 @@ class Step(NamedTuple):
 def next_step(seen: Snapshot, family: Family, spec: Spec, point: Point, seconds_left: float) -> Step:
     deadline_s = math.ceil(seconds_left)
     if not seen.plan:
-        plan = RunPlan(benchmark=family.owner.name, namespace=family.owner.namespace, spec=spec, token=seen.fresh_token)
-        return _creating_loadgen(Create(store.plan_config_map(family, plan)))
-    if not seen.job:
-        return _creating_loadgen(Create(manifests.loadgen_job(family, spec, seen.image, deadline_s)))
+        return _creating_loadgen(Create(store.plan_config_map(family, _plan(seen, spec))))
+    if not seen.job:  # it must mount what the plan names, whatever has been edited since
+        return _creating_loadgen(Create(manifests.loadgen_job(family, seen.plan.spec, seen.image, deadline_s)))
     if seen.lacks_loadgen_pods:
         return _creating_loadgen(None)
     if late := next((pod for pod in seen.loadgen_pods if not pods.is_running(pod)), None):
@@ -53,6 +52,20 @@ def next_step(seen: Snapshot, family: Family, spec: Spec, point: Point, seconds_
     return _binding(seen.loadgen, exporters.target(seen, spec, url))
 
 
+def _plan(seen: Snapshot, spec: Spec) -> RunPlan:
+    assert seen.status.run
+    folders = artifacts.folders_of(seen.resource.get("metadata", {}) | {"name": seen.owner.name})
+    kept = artifacts.planned(spec, folders, seen.status.run)
+    return RunPlan(
+        benchmark=seen.owner.name,
+        namespace=seen.owner.namespace,
+        spec=spec,
+        token=seen.fresh_token,
+        folders=folders,
+        artifacts_url=kept.url if kept else None,
+    )
+
+
 def _step(phase: Phase, reason: str, message: str, action: Action | None = None) -> Step:
     return Step(Activity(phase, reason, message), action)
 
@@ -75,7 +88,7 @@ def _binding(loadgen: LoadgenState, target: Target) -> Step:
 def _measuring(seen: Snapshot, loadgen: LoadgenState, family: Family, spec: Spec, point: Point) -> Step:
     if loadgen.point != point:
         left = most_measurements(spec, seen.measurements) - len(seen.measurements)
-        allowance = store.row_allowance(seen.stored_row_bytes, left)
+        allowance = store.row_allowance(seen.stored_row_bytes, left, store.row_budget(seen.resource))
         count = len(seen.loadgen_pods)
         slo = spec.slo_of(spec.scenario(point.scenario))
         start = Start(

@@ -34,7 +34,7 @@ def operator_namespace(cluster):
 @pytest.fixture(autouse=True)
 def clean_operator_log(cluster, operator_namespace):
     yield
-    cluster.kubectl("delete", "ibench", "--all", "--all-namespaces")
+    cluster.kubectl("delete", "isuite,ibench", "--all", "--all-namespaces")
     log = operator_namespace.kubectl("logs", "deployment/inferbench").stdout
     print(log)
     assert "Traceback" not in log

@@ -10,7 +10,7 @@ import trustme
 import yaml
 
 from integration.pod_runner import PodRunner
-from support.kube import Cluster
+from support.kube import OURS, Cluster
 from support.system import CACHE, ROOT, background, eventually, free_port
 
 
@@ -127,7 +127,8 @@ def namespace(cluster, operator, pod_runner):
     namespace = cluster.restricted_namespace()
     log_start = operator.log.stat().st_size
     yield namespace
-    cluster.http.delete(namespace.path("inferencebenchmarks"))
+    for plural in OURS:
+        cluster.http.delete(namespace.path(plural))
     log = operator.log.read_bytes()[log_start:].decode()
     print(log)
     assert "Traceback" not in log

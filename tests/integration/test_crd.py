@@ -78,8 +78,8 @@ def test_the_longest_name_gives_children_that_are_accepted(default):
     [
         "get secrets",
         "list secrets",
-        "update inferencebenchmarks",
-        "patch inferencebenchmarks",
+        "update inferencebenchmarksuites",
+        "patch inferencebenchmarksuites",
         "update configmaps",
         "patch pods",
     ],

@@ -10,7 +10,8 @@ import yaml
 
 from support.system import CACHE, eventually
 
-APIS = {"inferencebenchmarks": "apis/inferbench.dev/v1alpha1", "jobs": "apis/batch/v1"}
+OURS = ("inferencebenchmarksuites", "inferencebenchmarks")
+APIS = dict.fromkeys(OURS, "apis/inferbench.dev/v1alpha1") | {"jobs": "apis/batch/v1"}
 
 
 class Cluster:
@@ -45,6 +46,8 @@ class Cluster:
 
 
 class Namespace:
+    kind, plural = "InferenceBenchmark", "inferencebenchmarks"
+
     def __init__(self, cluster, name):
         self.cluster, self.name = cluster, name
 
@@ -52,7 +55,12 @@ class Namespace:
         return self.cluster.kubectl("--namespace", self.name, *arguments, **options)
 
     def apply(self, spec, name="test", *arguments, **options):
-        return self.kubectl("apply", "-f", "-", *arguments, stdin=json.dumps(manifest(spec, name)), **options)
+        resource = json.dumps(manifest(spec, name) | {"kind": self.kind})
+        return self.kubectl("apply", "-f", "-", *arguments, stdin=resource, **options)
+
+    @property
+    def suites(self):
+        return Suites(self.cluster, self.name)
 
     def path(self, plural, name=""):
         return f"/{APIS.get(plural, 'api/v1')}/namespaces/{self.name}/{plural}/{name}"
@@ -65,13 +73,13 @@ class Namespace:
         return eventually(lambda: self.children("pods", role, name))[0]
 
     def events(self, name="test"):
-        query = {"fieldSelector": f"involvedObject.kind=InferenceBenchmark,involvedObject.name={name}"}
+        query = {"fieldSelector": f"involvedObject.kind={self.kind},involvedObject.name={name}"}
         found = self.cluster.http.get(self.path("events"), params=query).json()["items"]
         return sorted(found, key=lambda event: int(event["metadata"]["resourceVersion"]))
 
     def status(self, name="test"):
         """Empty while it describes an older spec."""
-        resource = self.cluster.http.get(self.path("inferencebenchmarks", name)).raise_for_status().json()
+        resource = self.cluster.http.get(self.path(self.plural, name)).raise_for_status().json()
         return (
             resource["status"] if resource["status"]["observedGeneration"] == resource["metadata"]["generation"] else {}
         )
@@ -91,6 +99,17 @@ class Namespace:
 
     def until_no_pods(self, name="test"):
         eventually(lambda: not self.children("pods", name=name) and not self.children("jobs", name=name))
+
+
+class Suites(Namespace):
+    kind, plural = "InferenceBenchmarkSuite", "inferencebenchmarksuites"
+
+    def cells(self, name="test"):
+        """Its benchmarks, by their values, such as "1, fast"."""
+        query = {"labelSelector": f"inferbench.dev/suite={name}"}
+        found = self.cluster.http.get(self.path("inferencebenchmarks"), params=query).json()["items"]
+        values = [json.loads(each["metadata"]["annotations"]["inferbench.dev/values"]) for each in found]
+        return {", ".join(own.values()): each for own, each in zip(values, found, strict=True)}
 
 
 def manifest(spec, name="test"):

@@ -11,9 +11,12 @@ metadata:
   name: {{ .Release.Name }}
   labels: {{- include "inferbench.labels" . | nindent 4 }}
 rules:
-  # It can write a benchmark's status, and never its spec.
-  - {apiGroups: [inferbench.dev], resources: [inferencebenchmarks], verbs: [get, list, watch]}
-  - {apiGroups: [inferbench.dev], resources: [inferencebenchmarks/status], verbs: [update]}
+  # The only benchmarks that it creates, edits or deletes are a suite's cells.
+  - {apiGroups: [inferbench.dev], resources: [inferencebenchmarks], verbs: [get, list, watch, create, update, delete]}
+  - {apiGroups: [inferbench.dev], resources: [inferencebenchmarksuites], verbs: [get, list, watch]}
+  - apiGroups: [inferbench.dev]
+    resources: [inferencebenchmarks/status, inferencebenchmarksuites/status]
+    verbs: [update]
   - {apiGroups: [""], resources: [pods], verbs: [get, list, watch, create, delete]}
   # For why an engine failed, and how it started.
   - {apiGroups: [""], resources: [pods/log], verbs: [get]}

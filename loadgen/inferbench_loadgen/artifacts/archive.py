@@ -1,8 +1,9 @@
 """A run's artifacts, as its pods write them: each its own part of each point, and at the end the first one the rest."""
 
 import logging
+import threading
 
-from inferbench_core.measurement import Measurement, MeasurementError, Point, decode, encode
+from inferbench_core.measurement import Measurement, Point, decode, encode
 from inferbench_core.merging import merge
 from inferbench_core.protocol import Closing, Committed
 from inferbench_core.status import StoredArtifacts
@@ -30,6 +31,7 @@ class Archive:
     def __init__(self, url: str, location: str, pods: int) -> None:
         self.url, self._location, self._pods = url, location, pods
         self._unwritten: dict[str, bytes] = {}
+        self._flushing = threading.Lock()  # a cancelled point's thread may still be at it
 
     def check(self) -> None:
         check_writable(self.url, self._location)
@@ -53,7 +55,7 @@ class Archive:
             layout.write_tables(folder, measurements)
             folder.write(layout.ENGINE_LOG, (closing.engine_log or "").encode())
             layout.write_result(folder, closing.resource, closing.status)
-        except (OSError, MeasurementError) as error:
+        except Exception as error:  # the run has its results, whatever becomes of this
             return StoredArtifacts(
                 url=self.url, state="Failed", message=f"Cannot complete {self.url}: {describe(error)}"
             )
@@ -64,9 +66,10 @@ class Archive:
         return StoredArtifacts(url=self.url, state="Written")
 
     def _flush(self) -> None:
-        for name in list(self._unwritten):
-            (folder_at(self._location) / PARTS).write(name, self._unwritten[name])
-            del self._unwritten[name]
+        with self._flushing:
+            for name in list(self._unwritten):
+                (folder_at(self._location) / PARTS).write(name, self._unwritten[name])
+                del self._unwritten[name]
 
     def _joined(self, committed: Committed) -> Measurement:
         parts = folder_at(self._location) / PARTS

@@ -204,9 +204,8 @@ async def test_passes_are_counted_by_outcome(monkeypatch):
             raise errors.pop()
         done.set()
 
-    monkeypatch.setattr(queue, "reconcile", reconcile)
     monkeypatch.setattr(queue, "MAX_BACKOFF_S", 0)
-    queue.WorkQueue(None, metrics).wake("team", "test")
+    queue.WorkQueue(lambda: reconcile, metrics).wake("team", "test")
     assert series(metrics, "operator_active_loops") == [({}, 1)]
     await asyncio.wait_for(done.wait(), 10)
     counts = {labels["outcome"]: value for labels, value in series(metrics, "operator_reconciles_total")}

@@ -1,0 +1,51 @@
+"""Finds a run's baseline: in the store, else in another benchmark, else from the load generator."""
+
+import contextlib
+from dataclasses import replace
+
+from inferbench_core.baseline import Reference, reference_to
+from inferbench_core.gate_spec import LAST_PASSED, Baseline
+from inferbench_core.mistakes import ManifestError, parse_spec
+from inferbench_core.planning import resolve, set_up
+from inferbench_core.schema import Json
+from inferbench_core.spec import KIND
+from inferbench_core.status import Status
+from inferbench_operator import store
+from inferbench_operator.identity import Family
+from inferbench_operator.kube import Kube
+from inferbench_operator.loadgen_client import LoadgenCallError, LoadgenClient
+from inferbench_operator.snapshot import Snapshot
+
+
+async def with_baseline(
+    kube: Kube, clients: list[LoadgenClient], seen: Snapshot, gate: Baseline, known_by_uid: dict[str, Reference]
+) -> Snapshot:
+    run = seen.status.run
+    assert run
+    family = Family(seen.owner, run.last_passed or "" if gate.source == LAST_PASSED else run.id, run.attempt)
+    name = store.reference_metadata(family, gate.source)["name"]
+    for metadata in (child["metadata"] for child in seen.children if child["metadata"]["name"] == name):
+        if metadata["uid"] not in known_by_uid and (found := await kube.get("ConfigMap", seen.owner.namespace, name)):
+            known_by_uid[metadata["uid"]] = store.read_reference(found, gate.source)
+        return replace(seen, baseline=known_by_uid.get(metadata["uid"]), baseline_is_stored=True)
+    if gate.benchmark == seen.owner.name:
+        problem = f"The baseline, {gate.source}, is this benchmark itself; use {LAST_PASSED}."
+        return replace(seen, baseline=Reference(source=gate.source, problem=problem))
+    if gate.benchmark and (other := await kube.get(KIND, seen.owner.namespace, gate.benchmark)):
+        return _with_other(seen, other, gate.source)
+    if gate.url and seen.plan and seen.plan.spec.baseline_url == gate.url and seen.loadgen and seen.loadgen.ready:
+        with contextlib.suppress(LoadgenCallError):  # the next pass asks again
+            return replace(seen, baseline=(await clients[0].baseline()).replace(source=gate.source))
+    return seen
+
+
+def _with_other(seen: Snapshot, other: Json, source: str) -> Snapshot:
+    try:
+        status = Status.model_validate(other.get("status", {}))
+        its_set_up = set_up(resolve(parse_spec(other.get("spec", {}))))
+    except (ValueError, ManifestError):
+        return replace(seen, baseline=Reference(source=source, problem=f"The baseline, {source}, cannot be read."))
+    if status.observed_generation != other["metadata"]["generation"]:
+        status = Status()
+    is_running = not status.holds("Finished") and status.phase != "Suspended"
+    return replace(seen, baseline=reference_to(status, its_set_up, source, source), baseline_is_running=is_running)

@@ -1,0 +1,1 @@
+"""A suite makes a benchmark for each cell as its turn comes, and sums up their statuses."""

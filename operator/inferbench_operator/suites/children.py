@@ -1,0 +1,118 @@
+"""A cell's benchmark: what it should be, and where the one in the cluster stands against that."""
+
+import hashlib
+import json
+from dataclasses import dataclass
+from datetime import datetime
+from functools import cached_property
+
+from inferbench_core import launch
+from inferbench_core.cells import Cell, expand, resource_of
+from inferbench_core.mistakes import ManifestError
+from inferbench_core.planning import resolve, spec_hash
+from inferbench_core.schema import Json
+from inferbench_core.spec import GROUP
+from inferbench_core.status import Status
+from inferbench_core.suite_spec import SuiteSpec
+from inferbench_core.suite_verdict import WAITS_FOR_NODE, reason_of
+from inferbench_operator import store
+from inferbench_operator.identity import Owner
+
+# The suite goes by these and not by the child's spec, which an admission webhook may have changed.
+MEASURED_ANNOTATION = f"{GROUP}/measured-hash"
+WRITTEN_ANNOTATION = f"{GROUP}/written-hash"
+
+
+@dataclass(frozen=True)
+class Wanted:
+    cell: Cell
+    slot: datetime | None
+
+    @cached_property
+    def written(self) -> Json:
+        if not self.slot:
+            return self.cell.written
+        words = [self.cell.written.get("runId"), f"{self.slot:%Y-%m-%dT%H:%MZ}"]
+        return self.cell.written | {"runId": " ".join(str(word) for word in words if word is not None)}
+
+    @cached_property
+    def measured_hash(self) -> str:
+        return spec_hash(self.cell.spec.replace(run_id=self.written["runId"]) if self.slot else self.cell.spec)
+
+    @cached_property
+    def written_hash(self) -> str:
+        return hashlib.sha256(json.dumps(self.written, sort_keys=True).encode()).hexdigest()[:16]
+
+    @cached_property
+    def hardware(self) -> str:
+        """Cells with the same would wait for the same nodes."""
+        spec = self.cell.spec
+        asked = [spec.gpu, spec.engine and spec.engine.pod_template, spec.loadgen.pod_template, spec.queue]
+        return repr(asked)
+
+
+@dataclass(frozen=True)
+class Child:
+    resource: Json  # without its status
+    status: Status
+
+    @property
+    def is_deleting(self) -> bool:
+        return "deletionTimestamp" in self.resource["metadata"]
+
+    @property
+    def is_observed(self) -> bool:
+        return bool(self.status.observed_generation == self.resource["metadata"]["generation"])
+
+    @property
+    def is_suspended(self) -> bool:
+        return bool(self.resource["spec"].get("suspend"))
+
+    @property
+    def is_active(self) -> bool:
+        """It may hold a GPU, or is about to."""
+        has_begun_anew = not self.is_observed and not self.has_run(self.annotation(MEASURED_ANNOTATION))
+        return not self.is_suspended and (has_begun_anew or not self.status.holds("Finished"))
+
+    @property
+    def is_waiting(self) -> bool:
+        return self.status.phase == "Pending" and reason_of(self.status) in WAITS_FOR_NODE
+
+    def annotation(self, key: str) -> str | None:
+        annotations: dict[str, str] = self.resource["metadata"].get("annotations", {})
+        return annotations.get(key)
+
+    def has_run(self, measured_hash: str | None) -> bool:
+        return bool(self.status.run and self.status.run.spec_hash == measured_hash)
+
+    def status_for(self, wanted: Wanted) -> Status | None:
+        """None while it speaks of another run than the suite asks for."""
+        if self.is_deleting or self.annotation(MEASURED_ANNOTATION) != wanted.measured_hash:
+            return None
+        return self.status if self.is_observed or self.has_run(wanted.measured_hash) else None
+
+    def is_as(self, wanted: Wanted, suspended: bool) -> bool:
+        return self.annotation(WRITTEN_ANNOTATION) == wanted.written_hash and self.is_suspended == suspended
+
+
+def checked_cells(name: str, suite: SuiteSpec) -> list[Cell]:
+    """Raises ManifestError unless every cell can run in a cluster."""
+    cells = expand(name, suite)
+    for cell in cells:
+        if mistake := launch.missing_image(resolve(cell.spec)):
+            raise ManifestError(f"cell {cell.title}: {mistake}")
+    return cells
+
+
+def manifest(owner: Owner, wanted: Wanted, child: Child | None, cell_count: int, suspended: bool) -> Json:
+    """A new benchmark, or the child as it should be."""
+    fresh = resource_of(owner.name, wanted.cell)
+    own = {"namespace": owner.namespace, "ownerReferences": [owner.reference() | {"controller": True}]}
+    metadata = child.resource["metadata"] if child else fresh["metadata"] | own
+    annotations = metadata.get("annotations", {}) | {
+        MEASURED_ANNOTATION: wanted.measured_hash,
+        WRITTEN_ANNOTATION: wanted.written_hash,
+        store.ROW_BYTES_ANNOTATION: str(min(store.SUITE_ROW_BYTES // cell_count, store.RUN_ROW_BYTES)),
+    }
+    spec = wanted.written | ({"suspend": True} if suspended else {})
+    return fresh | {"metadata": metadata | {"annotations": annotations}, "spec": spec}

@@ -1,0 +1,117 @@
+"""One pass over one suite: observe, decide, write the status, act."""
+
+import asyncio
+import time
+from dataclasses import dataclass, field, replace
+from datetime import UTC, datetime
+
+from inferbench_core.cells import SUITE_LABEL
+from inferbench_core.mistakes import ManifestError, validated
+from inferbench_core.schema import Json
+from inferbench_core.spec import KIND
+from inferbench_core.status import Failure, Status
+from inferbench_core.suite_spec import SUITE_KIND, SuiteSpec
+from inferbench_core.suite_status import SuiteStatus
+from inferbench_operator.events import suite_events
+from inferbench_operator.identity import Owner, is_owned_by
+from inferbench_operator.kube import ApiError, Kube
+from inferbench_operator.publish import publish
+from inferbench_operator.queue import Pause, until
+from inferbench_operator.suites.children import Child, Wanted, checked_cells
+from inferbench_operator.suites.decide import Snapshot, decide, is_passing
+
+RECHECK_S = 5
+RETRY_REFUSED_S = 15
+
+
+@dataclass
+class SuiteMemory:
+    """Kept between the passes over one suite. Losing it costs only time."""
+
+    expanded_for: object = None
+    wanted: list[Wanted] = field(default_factory=list)
+    children: dict[str, Child] = field(default_factory=dict)
+    waiting_since_s: dict[str, float] = field(default_factory=dict)
+    refusals: dict[str, tuple[str, float]] = field(default_factory=dict)  # with when to try again
+
+
+async def reconcile_suite(kube: Kube, memory: SuiteMemory, namespace: str, name: str) -> Pause | None:
+    """Returns what to wait for before the next pass, or None if only a change can give it more to do."""
+    resource = await kube.get(SUITE_KIND, namespace, name)
+    if not resource or "deletionTimestamp" in resource["metadata"]:
+        return None  # the garbage collector removes its children
+    seen = await _observe(kube, resource, memory)
+    decision = await asyncio.to_thread(decide, seen)  # hundreds of comparisons must not hold up a run
+    if decision.status != seen.status:
+        await publish(kube, resource, decision.status, suite_events(seen.status, decision.status), seen.now)
+    for child in decision.deletions:
+        await kube.delete(child)
+    for manifest in decision.writes:
+        await _write(kube, seen.owner, manifest, memory)
+
+    if decision.writes or decision.status != seen.status:
+        return lambda: asyncio.sleep(0.1)
+    if not seen.spec or seen.spec.suspend:
+        return None
+    if decision.status.holds("Finished") and decision.status.observed_generation == seen.generation:
+        memory.children = {}
+        return until(decision.status.next_run_at)
+    return lambda: asyncio.sleep(RECHECK_S)
+
+
+async def _observe(kube: Kube, resource: Json, memory: SuiteMemory) -> Snapshot:
+    owner, status = Owner.of(resource), SuiteStatus.model_validate(resource.get("status", {}))
+    generation, slot = resource["metadata"]["generation"], status.run.scheduled_for if status.run else None
+    children = memory.children = await _children(kube, owner, memory.children)
+    now_s = time.monotonic()
+    waiting = [name for name, child in children.items() if child.is_waiting]
+    memory.waiting_since_s = {name: memory.waiting_since_s.get(name, now_s) for name in waiting}
+    seen = Snapshot(datetime.now(UTC).replace(microsecond=0), owner, generation, status, None, children=children)
+    try:
+        suite = validated(SuiteSpec, resource.get("spec", {}))
+        if memory.expanded_for != (owner.uid, generation, slot):
+            memory.wanted = [Wanted(cell, slot) for cell in await asyncio.to_thread(checked_cells, owner.name, suite)]
+            memory.expanded_for, memory.refusals = (owner.uid, generation, slot), {}
+    except ManifestError as error:
+        return replace(seen, problem=Failure(reason="InvalidSpec", message="; ".join(str(error).splitlines())))
+    memory.refusals = {name: each for name, each in memory.refusals.items() if now_s < each[1]}
+    return replace(
+        seen,
+        spec=suite,
+        wanted=memory.wanted,
+        waited_s={name: now_s - since_s for name, since_s in memory.waiting_since_s.items()},
+        refusals={name: message for name, (message, _) in memory.refusals.items()},
+    )
+
+
+async def _children(kube: Kube, owner: Owner, known: dict[str, Child]) -> dict[str, Child]:
+    """Reads only those that have changed, as their statuses can add up to many megabytes."""
+    found = {}
+    for listed in await kube.find(KIND, owner.namespace, f"{SUITE_LABEL}={owner.name}", metadata_only=True):
+        name, version = listed["metadata"]["name"], listed["metadata"]["resourceVersion"]
+        if not is_owned_by(listed, owner.uid):
+            continue
+        if name in known and known[name].resource["metadata"]["resourceVersion"] == version:
+            found[name] = known[name]
+        elif resource := await kube.get(KIND, owner.namespace, name):
+            resource["metadata"].pop("managedFields", None)
+            found[name] = known[name] = Child(resource, Status.model_validate(resource.pop("status", {})))
+    return found
+
+
+async def _write(kube: Kube, owner: Owner, manifest: Json, memory: SuiteMemory) -> None:
+    name, is_new = manifest["metadata"]["name"], "resourceVersion" not in manifest["metadata"]
+    try:
+        await (kube.create if is_new else kube.replace)(manifest)
+    except ApiError as error:
+        if error.status not in (400, 403, 422) and not (error.status == 409 and await _is_taken(kube, owner, name)):
+            raise
+        pause_s = RETRY_REFUSED_S if is_passing(str(error)) else float("inf")
+        memory.refusals[name] = f"The cluster refused its benchmark: {error}", time.monotonic() + pause_s
+
+
+async def _is_taken(kube: Kube, owner: Owner, name: str) -> bool:
+    """By a benchmark that will stay. That of a deleted suite of this name is about to go."""
+    other = await kube.get(KIND, owner.namespace, name)
+    owners = other["metadata"].get("ownerReferences", []) if other else []
+    return bool(other) and not any((each["kind"], each["name"]) == (SUITE_KIND, owner.name) for each in owners)
