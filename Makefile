@@ -25,11 +25,12 @@ test-unit: $(INSTALLED) ## Pure logic
 	$(BIN)/pytest -q tests/unit $(ARGS)
 
 test-integration: $(INSTALLED) ## Real processes and sockets, and a real API server; needs Linux, but no root
-	$(BIN)/python hack/tools.py kubernetes llama gitops
+	$(BIN)/python hack/tools.py kubernetes llama s3 gitops
 	$(BIN)/python hack/model.py
 	$(BIN)/pytest -q tests/integration $(ARGS)
 
 test-cluster: $(INSTALLED) ## The built image and the chart on the embedded cluster; needs root
+	$(BIN)/python hack/tools.py s3
 	hack/cluster during $(BIN)/pytest -q tests/cluster $(ARGS)
 
 bench: $(INSTALLED) ## Hold the load generator against the truth and its peers; needs two idle cores. Try ARGS=--help

@@ -21,6 +21,7 @@ GROUPS = {
     "gitops": ["flux ==2.8.8", "actionlint ==1.7.12", "shellcheck ==0.11.0"],
     # On Linux the choice is between CPU and CUDA builds; macOS builds are named differently.
     "llama": ["llama.cpp ==9222 cpu*" if sys.platform == "linux" else "llama.cpp ==9222"],
+    "s3": ["seaweedfs ==4.18"],
     # The interpreter of the stand-in base image; wheels expect the system to have the C++ library.
     "python": ["python 3.13.* *_cp313", "libstdcxx"],
 }

@@ -35,7 +35,3 @@ def added(measurement: Measurement, spans: list[Span]) -> Measurement:
         for each in inside
     ]
     return measurement.replace(telemetry=measurement.telemetry.with_engine_samples(samples)) if samples else measurement
-
-
-def samples_in(measurement: Measurement) -> list[EngineSample]:
-    return [sample for sample in measurement.telemetry.engine if sample.values.keys() == {"cpu_cores"}]

@@ -3,11 +3,12 @@
 from inferbench_core import conditions, verdict
 from inferbench_core.conditions import Activity
 from inferbench_core.engine_log import WITHHELD
+from inferbench_core.measurement import EngineSample, Measurement
 from inferbench_core.protocol import Closing, Committed
 from inferbench_core.schema import Json, seconds
 from inferbench_core.spec import Spec
 from inferbench_core.status import Failure, Status, StoredArtifacts
-from inferbench_operator import cpu_use, pods
+from inferbench_operator import pods
 from inferbench_operator.manifests import MAX_ARCHIVING_S
 from inferbench_operator.snapshot import Action, Close, Decision, Snapshot
 
@@ -61,11 +62,16 @@ def _closing(seen: Snapshot, written: Status) -> list[Action]:
     if not is_archiving(seen.status) or not seen.loadgen or seen.loadgen.artifacts:
         return []
     committed = [
-        Committed(point=each.point, attempt=each.attempt, cpu_samples=cpu_use.samples_in(each))
+        Committed(point=each.point, attempt=each.attempt, cpu_samples=_cpu_samples(each))
         for each in sorted(seen.measurements, key=lambda each: each.started_at)
     ]
     log = seen.engine_log and "".join(f"{line}\n" for line in _shown(seen))
     return [Close(Closing(resource=_as_applied(seen.resource), status=written, committed=committed, engine_log=log))]
+
+
+def _cpu_samples(measurement: Measurement) -> list[EngineSample]:
+    """The operator added them, so the pods' own parts lack them."""
+    return [sample for sample in measurement.telemetry.engine if sample.values.keys() == {"cpu_cores"}]
 
 
 def _shown(seen: Snapshot) -> list[str]:
