@@ -1,0 +1,18 @@
+name: Test
+on:
+  push: {branches: [main]}
+  pull_request:
+  workflow_call:
+permissions: {contents: read}
+jobs:
+  test:
+    runs-on: ubuntu-24.04
+    timeout-minutes: 60
+    steps:
+      - uses: actions/checkout@v6
+        with: {persist-credentials: false}
+      - uses: actions/setup-python@v6
+        with: {python-version: "3.11"}
+      - name: Test
+        # The embedded cluster needs root, and sudo would drop this Python from PATH.
+        run: sudo env "PATH=$PATH" .ci/run
