@@ -12,8 +12,9 @@ from inferbench_cli.resuming import now
 from inferbench_core import artifacts, verdict
 from inferbench_core.baseline import Reference
 from inferbench_core.conditions import Activity
+from inferbench_core.gate_spec import LAST_PASSED
 from inferbench_core.manifest import Benchmark
-from inferbench_core.measurement import Measurement, MeasurementError
+from inferbench_core.measurement import Measurement
 from inferbench_core.planning import next_point, resolve
 from inferbench_core.protocol import Assignment, Target
 from inferbench_core.schema import seconds
@@ -43,20 +44,15 @@ class LocalRun:
         self.generator = Generator(benchmark.name, local, paths)
         self.gpus = local_gpus.find(local)
         self.status = Status()
+        self.interruption: Failure | None = None  # even one that came too late to cut this run short
         self.on_change: Callable[[LocalRun], None] = lambda run: None
         self._measurements: list[Measurement] = []
 
-    @property
-    def is_result(self) -> bool:
-        """False once it is interrupted."""
-        return resuming.has_ended(self.status) or not self.status.holds("Finished")
-
-    def scored_again(self) -> Status | None:
-        """None unless the folder's run has ended."""
-        if not resuming.has_ended(status := self._stored_status()):
-            return None
-        self._save(verdict.finished(status, self.spec, self._stored(), status.failure, now(), self._baseline()))
-        return self.status
+    def read_inputs(self) -> None:
+        try:
+            self.generator.read_inputs()
+        except LoadgenError as error:
+            raise BadInputError("\n".join(filter(None, [error.failure.message, error.failure.hint]))) from None
 
     async def run(self) -> Status:
         """However it ends, the finished points are in the folder and the engine is gone."""
@@ -64,12 +60,17 @@ class LocalRun:
         baseline = self._baseline()
         async with contextlib.AsyncExitStack() as stack:
             stack.callback(self.generator.close)
-            failure = await _first_of(self._measure(stack), self._timeout(), _interruption())
+            failure = await _first_of(self._measure(stack), self._timeout(), self._until_interrupted())
         self._finish(failure, baseline)
         return self.status
 
     def _begin(self) -> None:
-        status, self._measurements = self._stored_status(), self._stored()
+        stored, self._measurements = (
+            resuming.stored_run(self._folder.path),
+            resuming.stored_measurements(self._folder.path),
+        )
+        assert stored
+        status = stored.status
         assert status.run
         run = status.run.replace(finished_at=None)
         run = run.replace(attempt=run.attempt + 1) if self._measurements else run.replace(started_at=now())
@@ -81,32 +82,24 @@ class LocalRun:
         def save(status: Status) -> None:
             self._save(verdict.finished(status, self.spec, self._measurements, failure, now(), baseline))
 
-        is_kept = not failure or failure.reason not in (resuming.INTERRUPTED, archive.UNWRITABLE)
+        is_kept = not failure or failure.reason not in resuming.HALTS
         kept = self.status.artifacts.replace(state="Written") if self.status.artifacts and is_kept else None
         save(self.status.replace(artifacts=kept))
         layout.write_tables(self._folder, self._measurements)
         if kept and (copied := local_artifacts.copy(self._folder.path, self._destination(kept.url), kept)) != kept:
             save(self.status.replace(artifacts=copied))
 
-    def _stored_status(self) -> Status:
-        stored = resuming.stored_run(self._folder.path)
-        assert stored
-        return stored.status
-
-    def _stored(self) -> list[Measurement]:
-        try:
-            return list(layout.read_measurements(self._folder))
-        except MeasurementError as error:
-            raise BadInputError(f"{error}; add --overwrite to measure again") from None
-
     def _destination(self, url: str) -> Folder:
         return folder_at(stored_at("spec.artifacts.url", url, self._volumes))
 
     def _baseline(self) -> Reference | None:
+        """A URL's is kept, so that scoring again never compares a run with itself or with a later one."""
         if not (url := self.spec.baseline_url):
-            return resuming.last_passed(self._folder.path)
+            return resuming.stored_baseline(self._folder.path, LAST_PASSED)
         own_folders = artifacts.folders_of(self._benchmark.resource["metadata"])
-        return baselines.fetch(url, stored_at("spec.baseline.from", url, self._volumes), own_folders)
+        fetched = baselines.fetch(url, stored_at("spec.baseline.from", url, self._volumes), own_folders)
+        self._folder.write(resuming.FETCHED_FILE, fetched.model_dump_json().encode())
+        return fetched
 
     async def _measure(self, stack: contextlib.AsyncExitStack) -> Failure | None:
         try:
@@ -157,6 +150,18 @@ class LocalRun:
         await asyncio.sleep(seconds(self.spec.timeout))
         return verdict.timed_out(self.status, self.spec)
 
+    async def _until_interrupted(self) -> Failure | None:
+        received = asyncio.Event()
+
+        def stop(name: str) -> None:
+            self.interruption = Failure(reason=resuming.INTERRUPTED, message=f"The run was interrupted by {name}.")
+            received.set()
+
+        for number in STOP_SIGNALS:
+            asyncio.get_running_loop().add_signal_handler(number, stop, number.name)
+        await received.wait()
+        return self.interruption
+
     def _report(self, activity: Activity) -> None:
         self._save(verdict.ongoing(self.status, self.spec, self._measurements, activity, now()))
 
@@ -175,10 +180,3 @@ async def _first_of(*endings: Coroutine[None, None, Failure | None]) -> Failure 
         for task in tasks:
             task.cancel()
         await asyncio.wait(tasks)
-
-
-async def _interruption() -> Failure:
-    received: asyncio.Queue[signal.Signals] = asyncio.Queue()
-    for number in STOP_SIGNALS:
-        asyncio.get_running_loop().add_signal_handler(number, received.put_nowait, number)
-    return Failure(reason=resuming.INTERRUPTED, message=f"The run was interrupted by {(await received.get()).name}.")

@@ -1,12 +1,14 @@
 """The local driver of a suite: one cell after another, each into a results folder of its own."""
 
 import contextlib
+from collections.abc import Iterator
 from pathlib import Path
 
 from inferbench_cli import resuming
 from inferbench_cli.inputs import BadInputError, Machine
 from inferbench_cli.local import LocalRun
 from inferbench_cli.progress import run_with_progress
+from inferbench_cli.table import printable
 from inferbench_core import conditions, suite_verdict
 from inferbench_core.cells import Cell
 from inferbench_core.manifest import Suite
@@ -19,49 +21,74 @@ from inferbench_loadgen.artifacts.folder import DiskFolder
 
 def run(suite: Suite, machine: Machine, output: Path, overwrite: bool) -> SuiteStatus:
     """Cells that the folder holds whole are scored again, and not measured."""
-    spec, status = suite.spec.replace(suspend=False), _earlier(output, overwrite)
-    runs = {cell.name: _checked(suite, cell, machine, output) for cell in suite.cells}
-    fresh = [
-        cell
-        for cell in suite.cells
-        if overwrite or not resuming.can_go_on(output / cell.key, suite.benchmark(cell), may_have_ended=True)
-    ]
-    for cell in fresh:
+    spec, status = suite.spec.replace(suspend=False), _earlier(suite, output, overwrite)
+    for cell in _checked(suite, machine, output, overwrite):
         resuming.start_over(output / cell.key, suite.benchmark(cell))
-    statuses = {name: ended for name, each in runs.items() if (ended := each.scored_again())}
+    stored = {cell.name: resuming.scored_again(output / cell.key, suite.benchmark(cell)) for cell in suite.cells}
+    statuses = {name: each for name, each in stored.items() if each}
 
-    def save(changed: dict[str, Status]) -> None:
+    def save(changed: dict[str, Status], halt: Failure | None = None) -> SuiteStatus:
         nonlocal status
-        statuses.update(changed)
-        status = suite_verdict.judged(status, spec, suite.cells, statuses, resuming.now())
+        status = suite_verdict.judged(status, spec, suite.cells, statuses | changed, resuming.now())
+        if halt:
+            rest = f" Run it again{' without --overwrite' * overwrite} to go on from {status.progress} cells."
+            status = conditions.failed(status, halt.replace(message=halt.message + rest), {}, resuming.now())
         layout.write_result(DiskFolder(output), suite.resource, status)
+        return status
+
+    def follow(running: LocalRun) -> None:
+        if not running.status.holds("Finished"):
+            save({running.name: running.status})
 
     save({})
     for number, cell in enumerate(suite.cells, 1):
         if cell.name in statuses:
             continue
-        running = runs.pop(cell.name)  # so that its rows do not stay in memory
-        running.on_change = lambda changed: save({changed.name: changed.status} if changed.is_result else {})
-        if not resuming.has_ended(run_with_progress(running, f"{number}/{len(suite.cells)} {cell.title}: ")):
-            message = f"Interrupted at {status.progress} cells. The same command goes on from there."
-            status = conditions.failed(
-                status, Failure(reason=resuming.INTERRUPTED, message=message), {}, resuming.now()
-            )
-            layout.write_result(DiskFolder(output), suite.resource, status)
-            break
+        with _naming(cell):
+            running = LocalRun(suite.benchmark(cell), machine, output / cell.key)
+        running.on_change = follow
+        ended = run_with_progress(running, f"{number}/{len(suite.cells)} {cell.title}: ")
+        if not resuming.has_ended(ended):
+            return save({}, ended.failure)
+        statuses[cell.name] = ended
+        if running.interruption and len(statuses) < len(suite.cells):
+            return save({}, running.interruption)
+        save({})
     return status
 
 
-def _checked(suite: Suite, cell: Cell, machine: Machine, output: Path) -> LocalRun:
+def _checked(suite: Suite, machine: Machine, output: Path, overwrite: bool) -> list[Cell]:
+    """The cells that start over. Before the folder is touched, it raises for all that would keep one from running."""
+    fresh, read = [], []
+    for cell in suite.cells:
+        benchmark, folder = suite.benchmark(cell), output / cell.key
+        with _naming(cell, f", or remove {folder} to measure this cell alone"):
+            goes_on = not overwrite and resuming.can_go_on(folder, benchmark, may_have_ended=True)
+        if not goes_on:
+            fresh.append(cell)
+        elif (stored := resuming.stored_run(folder)) and resuming.has_ended(stored.status):
+            continue
+        with _naming(cell):
+            unstarted = LocalRun(benchmark, machine, folder)
+            if (inputs := (cell.spec.scenarios, cell.spec.endpoint, cell.spec.api_key_secret)) not in read:
+                with contextlib.closing(unstarted.generator):
+                    unstarted.read_inputs()
+                read.append(inputs)
+    return fresh
+
+
+@contextlib.contextmanager
+def _naming(cell: Cell, remedy: str = "") -> Iterator[None]:
     try:
-        return LocalRun(suite.benchmark(cell), machine, output / cell.key)
+        yield
     except BadInputError as error:
-        raise BadInputError(f"cell {cell.title}: {error.message}") from None
+        raise BadInputError(f"cell {printable(cell.title)}: {error.message}{remedy}") from None
 
 
-def _earlier(output: Path, overwrite: bool) -> SuiteStatus:
+def _earlier(suite: Suite, output: Path, overwrite: bool) -> SuiteStatus:
     with contextlib.suppress(MeasurementError):
-        if isinstance(found := layout.read_result(DiskFolder(output)), layout.StoredSuite):
+        found = layout.read_result(DiskFolder(output))
+        if isinstance(found, layout.StoredSuite) and found.suite.name == suite.name:
             return found.status
     if (output / layout.RESULT).exists() and not overwrite:
         raise BadInputError(f"{output} holds other results; choose another folder with -o, or add --overwrite")

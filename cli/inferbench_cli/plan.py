@@ -105,15 +105,20 @@ def _pace(load: Load) -> str:
     return text + f", at most {load.max_in_flight} in flight" * bool(load.max_in_flight)
 
 
+def amount(value: float) -> str:
+    """Two decimals, or as many as show two digits."""
+    return f"{value:,.{max(2, 1 - math.floor(math.log10(value)))}f}"
+
+
 def _time(spec: Spec) -> str:
     least_s = least_seconds(spec)
     if not least_s:
         return "depends on the engine's speed"
     text = f"at least {timedelta(seconds=math.ceil(least_s))}"
     if spec.gpu_count:
-        text += f" ({least_s * spec.gpu_count / 3600:.2g} GPU-hours)"
+        text += f" ({amount(least_s * spec.gpu_count / 3600)} GPU-hours)"
     if spec.cost and (per_hour := spec.cost.hourly_price(spec.gpu_count)):
-        text += f", for at least {least_s / 3600 * per_hour:,.2f} {spec.cost.currency}"
+        text += f", for at least {amount(least_s / 3600 * per_hour)} {spec.cost.currency}"
     if least_s >= seconds(spec.timeout):
         text += f". WARNING: the run will fail at its timeout of {spec.timeout}; raise spec.timeout"
     return text

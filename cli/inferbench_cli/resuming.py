@@ -6,20 +6,22 @@ from datetime import UTC, datetime
 from pathlib import Path
 
 from inferbench_cli.inputs import BadInputError
-from inferbench_core import baseline
+from inferbench_core import baseline, verdict
 from inferbench_core.baseline import Reference
 from inferbench_core.gate_spec import LAST_PASSED
 from inferbench_core.manifest import Benchmark
-from inferbench_core.measurement import MeasurementError
-from inferbench_core.planning import spec_hash
+from inferbench_core.measurement import Measurement, MeasurementError
+from inferbench_core.planning import resolve, spec_hash
 from inferbench_core.status import Run, Status
-from inferbench_loadgen.artifacts import baselines, layout
+from inferbench_loadgen.artifacts import archive, baselines, layout
 from inferbench_loadgen.artifacts.folder import DiskFolder
 from inferbench_loadgen.errors import describe
 
 INTERRUPTED = "Interrupted"
+HALTS = (INTERRUPTED, archive.UNWRITABLE)  # these say nothing of the engine, so the run can go on
 LAST_PASSED_FILE = "last-passed.json"
-OF_A_RUN = (layout.RESULT, layout.REQUESTS, layout.GPU_SAMPLES, layout.ENGINE_LOG)
+FETCHED_FILE = "baseline.json"
+OF_A_RUN = (layout.RESULT, layout.REQUESTS, layout.GPU_SAMPLES, layout.ENGINE_LOG, FETCHED_FILE)
 
 
 def now() -> datetime:
@@ -27,11 +29,11 @@ def now() -> datetime:
 
 
 def has_ended(status: Status) -> bool:
-    return status.holds("Finished") and not (status.failure and status.failure.reason == INTERRUPTED)
+    return status.holds("Finished") and not (status.failure and status.failure.reason in HALTS)
 
 
 def can_go_on(output: Path, benchmark: Benchmark, may_have_ended: bool) -> bool:
-    """False if the run must start over, which loses nothing. Raises if it would."""
+    """False if the run must start over, which loses nothing. Raises BadInputError if it would."""
     earlier = stored_run(output)
     is_same = earlier and earlier.status.run and earlier.status.run.spec_hash == spec_hash(benchmark.spec)
     if earlier and is_same and (may_have_ended or not has_ended(earlier.status)):
@@ -58,13 +60,32 @@ def start_over(output: Path, benchmark: Benchmark) -> None:
         raise BadInputError(f"cannot write to {output}: {error.strerror}") from None
 
 
-def last_passed(output: Path) -> Reference | None:
+def stored_baseline(output: Path, source: str) -> Reference | None:
+    path = output / (LAST_PASSED_FILE if source == LAST_PASSED else FETCHED_FILE)
     try:
-        return Reference.model_validate_json((output / LAST_PASSED_FILE).read_bytes())
+        return Reference.model_validate_json(path.read_bytes())
     except FileNotFoundError:
         return None
     except ValueError as error:
-        return Reference(source=LAST_PASSED, problem=f"{output / LAST_PASSED_FILE} is damaged: {describe(error)}")
+        return Reference(source=source, problem=f"{path} is damaged: {describe(error)}")
+
+
+def scored_again(output: Path, benchmark: Benchmark) -> Status | None:
+    """Under the benchmark's present SLO, price and gate. None unless the folder's run has ended."""
+    if not (stored := stored_run(output)) or not has_ended(stored.status):
+        return None
+    spec, status = resolve(benchmark.spec), stored.status
+    reference = stored_baseline(output, spec.baseline.source) if spec.baseline else None
+    status = verdict.finished(status, spec, stored_measurements(output), status.failure, now(), reference)
+    layout.write_result(DiskFolder(output), benchmark.resource, status)
+    return status
+
+
+def stored_measurements(output: Path) -> list[Measurement]:
+    try:
+        return list(layout.read_measurements(DiskFolder(output)))
+    except MeasurementError as error:
+        raise BadInputError(f"{error}; add --overwrite to measure again") from None
 
 
 def stored_run(output: Path) -> layout.StoredRun | None:

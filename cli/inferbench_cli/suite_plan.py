@@ -1,6 +1,7 @@
 """What a suite would do, worked out offline."""
 
 import math
+import re
 from collections import Counter, defaultdict
 from datetime import timedelta
 
@@ -27,7 +28,8 @@ def describe(suite: Suite) -> str:
     count = len(suite.cells)
     heading = f"Suite {suite.name}: {count} cell{'s' * (count > 1)}, {suite.spec.parallelism} at a time"
     warned = [f"in {len(titles)} cell{'s' * (len(titles) > 1)}: {note}" for note, titles in notes.items()]
-    return table.printable("\n\n".join(filter(None, [heading, table.aligned(rows), table.notes(warned)])))
+    blocks = [heading, *_set_ups(suite), table.aligned(rows), table.notes(warned)]
+    return table.printable("\n\n".join(filter(None, blocks)))
 
 
 def objects(suite: Suite, image: str) -> list[Json]:
@@ -39,6 +41,21 @@ def objects(suite: Suite, image: str) -> list[Json]:
         resource = resource | {"metadata": resource["metadata"] | namespace}
         made += [resource, *plan.objects(Benchmark(resource, cell.spec), image)]
     return made
+
+
+def _set_ups(suite: Suite) -> list[str]:
+    """The facts of a benchmark's plan: those that all cells share, and then each cell's own."""
+    by_cell = {
+        cell.title: [
+            fact
+            for fact in re.split(r"\n(?! )", plan.describe(suite.benchmark(cell)))
+            if not fact.startswith(("Benchmark", "Measurements", "Time", "WARNING"))  # the table has these
+        ]
+        for cell in suite.cells
+    }
+    shared = [fact for fact in by_cell[suite.cells[0].title] if all(fact in facts for facts in by_cell.values())]
+    own = {title: [fact for fact in facts if fact not in shared] for title, facts in by_cell.items()}
+    return ["\n".join(shared), *("\n".join([f"{'Cell':<14} {title}", *facts]) for title, facts in own.items() if facts)]
 
 
 def _warnings(spec: Spec) -> list[tuple[str, str]]:
@@ -58,6 +75,6 @@ def _least(specs: list[Spec]) -> list[str]:
     return [
         str(sum(map(most_measurements, specs))),
         str(timedelta(seconds=math.ceil(sum(times_s)))) if any(times_s) else "-",
-        f"{gpu_hours:,.2f}" if gpu_hours else "-",
-        " + ".join(f"{amount:,.2f} {currency}" for currency, amount in costs.items()) or "-",
+        plan.amount(gpu_hours) if gpu_hours else "-",
+        " + ".join(f"{plan.amount(amount)} {currency}" for currency, amount in costs.items()) or "-",
     ]

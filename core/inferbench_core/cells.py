@@ -5,12 +5,13 @@ import itertools
 import json
 import math
 import re
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import NamedTuple
 
 from inferbench_core import fragments
+from inferbench_core.figures import MAIN_METRICS
 from inferbench_core.gate_spec import Baseline
 from inferbench_core.mistakes import ManifestError, parse_spec, validated
 from inferbench_core.schema import Json
@@ -25,6 +26,7 @@ MAX_COMBINATIONS = 20_000
 MAX_VALUE_CHARS = 128
 MAX_SHOWN_MISTAKES = 10
 SUITES_OWN_FIELDS = ("runId", "schedule", "suspend")
+LIST_FIELDS = (".load.concurrency", ".load.rate", ".load.speed", "engine.args")
 
 Values = dict[str, str]  # by the axis's name
 
@@ -49,6 +51,10 @@ class Fragment(NamedTuple):
     unset: list[str]
 
 
+Axes = dict[str, dict[str, Fragment]]  # by the axis's name, and then by value
+Selection = dict[str, set[str]]  # the values that a selector allows on each of its axes
+
+
 def title_of(values: Values) -> str:
     return ", ".join(f"{axis}={value}" for axis, value in values.items())
 
@@ -66,29 +72,26 @@ def label(value: object) -> str:
 def expand(name: str, suite: SuiteSpec) -> list[Cell]:
     """Raises ManifestError unless every cell is valid."""
     axes = {axis.name: _choices(axis, f"spec.matrix[{index}]") for index, axis in enumerate(suite.matrix)}
-    _refuse([*_misplaced_fields(suite, axes), *_unknown_selections(suite, axes)])
-    used: set[tuple[str, str]] = set()
-    cells, cells_by_mistake = [], defaultdict(list)
+    template = Fragment("spec.template", suite.template, [])
+    overrides = [Fragment(f"spec.overrides[{n}]", each.spec, each.unset) for n, each in enumerate(suite.overrides)]
+    every = [template, *(each for choices in axes.values() for each in choices.values()), *overrides]
+    _refuse([*_misplaced_fields(every), *_rival_axes(suite), *_unknown_selections(suite, axes)])
+    selections = [_selection(each.when) for each in suite.overrides]
     combinations = _combinations(suite, axes)
+    cells, cells_by_mistake = [], defaultdict(list)
+    removals: Counter[tuple[str, str]] = Counter()
     for values in combinations:
-        written: Json = {}
-        for fragment in _fragments(suite, axes, values):
-            for path in fragment.unset:
-                if (shorter := fragments.without(written, path.split("."))) != written:
-                    written = shorter
-                    used.add((fragment.place, path))
-            written = fragments.merged(written, fragment.spec)
+        parts = [template, *(axes[axis][value] for axis, value in values.items())]
+        parts += [each for each, when in zip(overrides, selections, strict=True) if _selects(when, values)]
         try:
-            cells.append(_cell(name, suite, values, written))
+            cells.append(_cell(name, suite, values, _written(suite, parts, removals)))
         except ManifestError as error:
             for mistake in str(error).splitlines():
                 cells_by_mistake[mistake].append(title_of(values))
-    _refuse([f"{_some(titles, len(combinations))}: {mistake}" for mistake, titles in cells_by_mistake.items()])
-    unsets = {
-        (each.place, path) for values in combinations for each in _fragments(suite, axes, values) for path in each.unset
-    }
+    idle = [unset for unset, count in removals.items() if not count]
     _refuse(
-        [f"{place}.unset: no cell has {path} at that step; check its spelling" for place, path in sorted(unsets - used)]
+        [f"{place}.unset: no cell has {path} at that step; check its spelling" for place, path in idle]
+        + [f"{_some(titles, len(combinations))}: {mistake}" for mistake, titles in cells_by_mistake.items()]
     )
     if "NoRegression" in suite.require and not suite.compare and not any(cell.spec.baseline for cell in cells):
         _refuse(["spec.require: names NoRegression, so add compare, or a baseline in the template"])
@@ -113,6 +116,8 @@ def _choices(axis: Axis, place: str) -> dict[str, Fragment]:
     if axis.field and axis.values:
         if None in axis.values:
             _refuse([f"{place}.values: null is no value; use variants, and leave the field out of one"])
+        if axis.field.endswith(LIST_FIELDS) and not all(isinstance(each, list) for each in axis.values):
+            _refuse([f"{place}.values: {axis.field} is a list, so each value must be one too: write [[a], [b, c]]"])
         found = [
             (label(each), Fragment(f"{place}.field", fragments.setting(axis.field, each), [])) for each in axis.values
         ]
@@ -127,30 +132,23 @@ def _choices(axis: Axis, place: str) -> dict[str, Fragment]:
     return dict(found)
 
 
-def _fragments(suite: SuiteSpec, axes: dict[str, dict[str, Fragment]], values: Values | None) -> Iterator[Fragment]:
-    """Those of one cell, in order; or with no cell, all."""
-    yield Fragment("spec.template", suite.template, [])
-    for name, choices in axes.items():
-        yield from [choices[values[name]]] if values else choices.values()
-    for index, override in enumerate(suite.overrides):
-        if not values or _selects(override.when, values):
-            yield Fragment(f"spec.overrides[{index}]", override.spec, override.unset)
+def _misplaced_fields(every: list[Fragment]) -> Iterator[str]:
+    remedies = {own: f"{own} belongs to the suite as a whole; move it to spec.{own}" for own in SUITES_OWN_FIELDS}
+    remedies["spec"] = "starts inside a benchmark's spec already; leave out that level, spec"
+    for place, field in {(each.place, field): 0 for each in every for field in remedies if field in each.spec}:
+        yield f"{place}: {remedies[field]}"
 
 
-def _misplaced_fields(suite: SuiteSpec, axes: dict[str, dict[str, Fragment]]) -> Iterator[str]:
-    every = list(_fragments(suite, axes, None))
-    for place, field in {(each.place, field): 0 for each in every for field in SUITES_OWN_FIELDS if field in each.spec}:
-        yield f"{place}: {field} belongs to the suite as a whole; move it to spec.{field}"
-    given = [each.spec.get("scenarios") for each in every if not each.place.endswith(".field")]
-    names = [each.get("name") for some in given if isinstance(some, list) for each in some if isinstance(each, dict)]
+def _rival_axes(suite: SuiteSpec) -> Iterator[str]:
+    """The later would win, and cells would bear values that they were not measured with."""
+    first: dict[str, Axis] = {}
     for index, axis in enumerate(suite.matrix):
-        match (axis.field or "").split("."):
-            case ["scenarios", name, *_] if name not in (names or ["chat"]):
-                known = ", ".join(map(str, names or ["chat"]))
-                yield f"spec.matrix[{index}].field: no scenario is named {name}; the names are {known}"
+        is_whole = axis.field != "engine.args" and not any(isinstance(each, dict) for each in axis.values or ())
+        if axis.field and is_whole and first.setdefault(axis.field, axis) is not axis:
+            yield f"spec.matrix[{index}].field: the axis {first[axis.field].name} sets {axis.field} too; keep one"
 
 
-def _unknown_selections(suite: SuiteSpec, axes: dict[str, dict[str, Fragment]]) -> Iterator[str]:
+def _unknown_selections(suite: SuiteSpec, axes: Axes) -> Iterator[str]:
     selectors = {f"spec.exclude[{index}]": each for index, each in enumerate(suite.exclude)}
     selectors |= {f"spec.overrides[{index}].when": each.when for index, each in enumerate(suite.overrides)}
     selectors |= {f"spec.compare[{index}]": each for index, each in enumerate(suite.compare)}
@@ -165,28 +163,50 @@ def _unknown_selections(suite: SuiteSpec, axes: dict[str, dict[str, Fragment]]) 
                         yield f"{place}: {axis} has no value {text}; its values are {', '.join(axes[axis])}"
 
 
-def _selects(selector: Json, values: Values) -> bool:
-    return all(
-        values[axis] == label(wanted) or (isinstance(wanted, list) and values[axis] in map(label, wanted))
+def _selection(selector: Json) -> Selection:
+    """A list is a choice of values, or is itself one."""
+    return {
+        axis: {label(wanted), *map(label, wanted if isinstance(wanted, list) else ())}
         for axis, wanted in selector.items()
-    )
+    }
 
 
-def _combinations(suite: SuiteSpec, axes: dict[str, dict[str, Fragment]]) -> list[Values]:
+def _selects(selection: Selection, values: Values) -> bool:
+    return all(values[axis] in allowed for axis, allowed in selection.items())
+
+
+def _combinations(suite: SuiteSpec, axes: Axes) -> list[Values]:
     if (count := math.prod(map(len, axes.values()))) > MAX_COMBINATIONS:
         _refuse([f"spec.matrix: has {count:,} combinations, and the limit before exclusions is {MAX_COMBINATIONS:,}"])
     kept = [dict(zip(axes, each, strict=True)) for each in itertools.product(*axes.values())]
-    for selector in suite.exclude:
-        chosen = {
-            axis: {text for text in axes[axis] if _selects({axis: wanted}, {axis: text})}
-            for axis, wanted in selector.items()
-        }
-        kept = [values for values in kept if any(values[axis] not in texts for axis, texts in chosen.items())]
+    for selection in map(_selection, suite.exclude):
+        kept = [values for values in kept if not _selects(selection, values)]
     if not kept:
         _refuse(["spec.exclude: leaves no cell"])
     if len(kept) > MAX_CELLS:
         _refuse([f"spec.matrix: has {len(kept):,} cells, and the limit is {MAX_CELLS}; split the suite"])
     return kept
+
+
+def _written(suite: SuiteSpec, parts: list[Fragment], removals: Counter[tuple[str, str]]) -> Json:
+    """Counts in `removals` how often each `unset` found its field."""
+    written: Json = {}
+    for place, spec, unset in parts:
+        for path in unset:
+            before, written = written, fragments.without(written, path.split("."))
+            removals[place, path] += written != before
+        try:
+            written = fragments.merged(written, spec)
+        except ManifestError as error:
+            raise ManifestError(f"{error} (in {place})") from None
+    given = [part.spec.get("scenarios") or [] for part in parts if not part.place.endswith(".field")]
+    names = dict.fromkeys(each["name"] for scenarios in given for each in scenarios) or {"chat": None}
+    for index, axis in enumerate(suite.matrix):
+        match (axis.field or "").split("."):
+            case ["scenarios", name, *_] if name not in names:  # or a slip would add one, with every default
+                mistake = f"no scenario is named {name}; the names are {', '.join(names)}"
+                raise ManifestError(f"spec.matrix[{index}].field: {mistake}")
+    return written
 
 
 def _cell(suite_name: str, suite: SuiteSpec, values: Values, written: Json) -> Cell:
@@ -195,6 +215,13 @@ def _cell(suite_name: str, suite: SuiteSpec, values: Values, written: Json) -> C
         written = fragments.without(written, ["baseline"])
     if suite.run_id is not None:
         written = written | {"runId": suite.run_id}
+    spec = parse_spec(written)
+    is_repeated = any((each.repeats or spec.repeats) > 1 for each in spec.scenarios)
+    if is_repeated and not spec.baseline and (bare := [name for name in gate.metrics if name not in MAIN_METRICS]):
+        raise ManifestError(
+            f"spec.baseline.metrics: {bare[0]} keeps its spread over repeats only beside baseline.from; "
+            f"add from: lastPassed, or choose among {', '.join(MAIN_METRICS)}"
+        )
     by_axis = [values[axis] for axis in sorted(values)]  # so that the order of the axes does not matter
     identity = json.dumps(values, sort_keys=True)
     words = [value.rpartition("/")[2] for value in by_axis]
@@ -203,7 +230,7 @@ def _cell(suite_name: str, suite: SuiteSpec, values: Values, written: Json) -> C
         key=_name(words, identity),
         values=values,
         written=written,
-        spec=parse_spec(written),
+        spec=spec,
         gate=gate,
     )
 

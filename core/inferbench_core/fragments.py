@@ -2,6 +2,7 @@
 
 from typing import Any
 
+from inferbench_core.mistakes import ManifestError
 from inferbench_core.schema import Json
 
 Place = tuple[str, ...]  # a path, with * for the name of a list's entry
@@ -20,20 +21,25 @@ ONE_OFS: dict[Place, list[set[str]]] = {
 }
 
 
-def merged(base: Json, patch: Json, place: Place = ()) -> Json:
+def merged(base: Json, patch: Json, place: Place = (), path: str = "spec") -> Json:
+    """Raises ManifestError where merging would hide a mistake in either, as only the result is validated."""
     if not any(step in FREE_FORM for step in place):
+        for key, value in patch.items():
+            _check(base.get(key), value, (*place, key), f"{path}.{key}")
         patch = {key: value for key, value in patch.items() if value is not None}
     rivals = {key for group in ONE_OFS.get(place, ()) if group & patch.keys() for key in group - patch.keys()}
     result = {key: value for key, value in base.items() if key not in rivals}
     for key, value in patch.items():
         before, here = result.get(key), (*place, key)
-        if isinstance(value, dict):
-            value = merged(before if isinstance(before, dict) else {}, value, here)
-        elif here in NAMED_LISTS and _has_names(value):
-            entries = {entry["name"]: entry for entry in before} if before and _has_names(before) else {}
-            entries |= {each["name"]: merged(entries.get(each["name"], {}), each, (*here, "*")) for each in value}
+        if here in NAMED_LISTS:
+            entries = {entry["name"]: entry for entry in before or ()}
+            for each in value:
+                name = each["name"]
+                entries[name] = merged(entries.get(name, {}), each, (*here, "*"), f"{path}.{key}.{name}")
             value = list(entries.values())
-        elif here in APPENDED_LISTS and isinstance(before, list) and isinstance(value, list):
+        elif isinstance(value, dict):
+            value = merged(before if isinstance(before, dict) else {}, value, here, f"{path}.{key}")
+        elif here in APPENDED_LISTS and isinstance(before, list):
             value = before + value
         result[key] = value
     return result
@@ -60,8 +66,21 @@ def without(value: Any, steps: list[str]) -> Any:
     return {key: without(each, rest) if key == step else each for key, each in value.items() if rest or key != step}
 
 
+def _check(before: object, value: object, place: Place, path: str) -> None:
+    if value is None:
+        if before is not None:  # the API server may drop a null, so it cannot be made to mean more
+            raise ManifestError(f"{path}: null does not remove what an earlier part gave; name the field in unset")
+    elif place in NAMED_LISTS and not _has_names(value):
+        raise ManifestError(f"{path}: must be a list whose entries each have a name of their own")
+    elif before is not None and _shape(before) != _shape(value):
+        raise ManifestError(f"{path}: is {_shape(value)} here, and {_shape(before)} in an earlier part; mend one")
+
+
+def _shape(value: object) -> str:
+    return "a map" if isinstance(value, dict) else "a list" if isinstance(value, list) else "a single value"
+
+
 def _has_names(value: Any) -> bool:
-    """A list that is not so replaces the other whole, and validation then says what is wrong with it."""
     if not isinstance(value, list) or not all(isinstance(each, dict) for each in value):
         return False
-    return len({name for each in value if isinstance(name := each.get("name"), str)}) == len(value) > 0
+    return len({name for each in value if isinstance(name := each.get("name"), str)}) == len(value)

@@ -1,5 +1,6 @@
 """Reads a manifest as `kubectl apply` would."""
 
+import re
 from collections.abc import Hashable, Iterator
 from dataclasses import dataclass
 from typing import Any
@@ -54,7 +55,7 @@ def parse_manifest(content: bytes) -> list[Benchmark | Suite]:
         for count, _ in enumerate(_values(documents)):
             if count > MAX_MANIFEST_VALUES:
                 raise ManifestError(f"with its aliases expanded, the file has more than {MAX_MANIFEST_VALUES:,} values")
-    except yaml.YAMLError as error:
+    except (yaml.YAMLError, ValueError) as error:  # the latter from a tag that does not fit its value
         raise ManifestError(f"not valid YAML: {error}") from None
     except RecursionError:
         raise ManifestError("the file is nested too deeply") from None
@@ -86,7 +87,7 @@ def _values(value: object) -> Iterator[object]:
 
 
 class _Loader(yaml.SafeLoader):
-    """As for kubectl, a date stays text and a key may not be repeated."""
+    """As for kubectl, a date stays text, 2.0 is a whole number, and a key may not be repeated."""
 
     def construct_mapping(self, node: yaml.MappingNode, deep: bool = False) -> dict[Hashable, Any]:
         seen = set()
@@ -97,6 +98,10 @@ class _Loader(yaml.SafeLoader):
                 seen.add(key.value)
         return super().construct_mapping(node, deep)
 
+    def number(self, node: yaml.ScalarNode) -> float:
+        value = self.construct_yaml_float(node)
+        return int(value) if value.is_integer() else value
+
     def refuse(self, node: yaml.Node) -> None:
         raise ManifestError(
             f"line {node.start_mark.line + 1}: a resource cannot hold binary data or sets; remove the tag"
@@ -104,5 +109,10 @@ class _Loader(yaml.SafeLoader):
 
 
 _Loader.add_constructor("tag:yaml.org,2002:timestamp", lambda loader, node: str(node.value))
+_Loader.add_constructor("tag:yaml.org,2002:float", _Loader.number)
+# PyYAML takes these for text, unless they have both a point and a signed exponent.
+_Loader.add_implicit_resolver(
+    "tag:yaml.org,2002:float", re.compile(r"[-+]?[0-9]+(\.[0-9]*)?[eE][-+]?[0-9]{1,2}$"), None
+)
 _Loader.add_constructor("tag:yaml.org,2002:binary", _Loader.refuse)
 _Loader.add_constructor("tag:yaml.org,2002:set", _Loader.refuse)

@@ -1,10 +1,12 @@
 """The condition `NoRegression`: worse by more than the tolerance and, given repeats, by more than the noise."""
 
 from inferbench_core.baseline import Reference
-from inferbench_core.checks import is_usable
+from inferbench_core.checks import DISQUALIFYING, is_usable
 from inferbench_core.comparison import Difference, changes, differences, matching_points
 from inferbench_core.conditions import Finding
+from inferbench_core.figures import METRICS
 from inferbench_core.gate_spec import LAST_PASSED, Baseline
+from inferbench_core.results import Result
 
 MAX_NAMED_CHANGES = 6
 NOT_VALID = Finding("Unknown", "NotValid", "Results that are not valid are compared with nothing.")
@@ -16,7 +18,7 @@ def verdict(gate: Baseline, own: Reference, baseline: Reference | None, is_valid
     if baseline and baseline.source == gate.source:
         return against(baseline, own, gate)
     if gate.source == LAST_PASSED and own.status.run and not own.status.run.last_passed:
-        return Finding("True", "FirstRun", "No earlier run has passed, so this one sets the baseline.")
+        return Finding("True", "FirstRun", "No earlier run has passed; the first that does is the baseline.")
     why = "is fetched only when a run starts; change runId" if gate.url else "cannot be found"
     return Finding("Unknown", "BaselineMissing", f"The baseline, {gate.source}, {why}.")
 
@@ -32,15 +34,11 @@ def against(baseline: Reference, own: Reference, gate: Baseline, other_compariso
     worse = sorted((each for each in found if each.worse_by > gate.tolerance), key=lambda each: -each.worse_by)
     real = [each for each in worse if each.exceeds_noise(len(found) + other_comparisons) is not False]
     broken = [later for _, later in matching_points(before, after) if not is_usable(later)]
-    regressions = [
-        f"{each} no longer counts ({each.warnings[0].reason}), as it did in {baseline.title}" for each in broken
-    ]
+    regressions = [f"{each} has {_disqualifier(each)}, which it had not in {baseline.title}" for each in broken]
     regressions += [_described(each, baseline.title) for each in real]
     if regressions:
-        more = f", and {len(regressions) - 1} more of {len(found) + len(broken)} comparisons are worse" * (
-            len(regressions) > 1
-        )
-        return Finding("False", "Regressed", f"{regressions[0]}{more}.{_changed(baseline, own)}")
+        share = f" Worse: {len(regressions)} of {len(found) + len(broken)} comparisons." * (len(regressions) > 1)
+        return Finding("False", "Regressed", f"{regressions[0]}.{share}{_changed(baseline, own)}")
     if not found:
         message = f"No point has the scenario, the load and the figures of one in {baseline.title}."
         return Finding("Unknown", "NoMatchingPoint", message + _changed(baseline, own))
@@ -56,9 +54,18 @@ def _passed(
         message += f" {_described(worse[0], 'it')}, but that is within the noise; more repeats would tell."
     compared = {each.point for each in found}
     unmatched = [each.title for each in own.status.results if compared.isdisjoint([each.title, each.scenario])]
+    made = {(each.point, each.figure) for each in found}
+    wanted = [(each.title, METRICS[name].title) for each in own.status.results for name in dict.fromkeys(gate.metrics)]
+    unmatched += [
+        f"{figure} in {point}" for point, figure in wanted if point in compared and (point, figure) not in made
+    ]
     if unmatched:
         message += f" Not compared: {unmatched[0]}{f' and {len(unmatched) - 1} more' * (len(unmatched) > 1)}."
     return message
+
+
+def _disqualifier(result: Result) -> str:
+    return next(each.reason for each in result.warnings if each.reason in DISQUALIFYING)
 
 
 def _described(difference: Difference, baseline: str) -> str:

@@ -46,7 +46,7 @@ def slot_after(schedule: str, moment: datetime) -> datetime:
 
 
 def last_slot(schedule: str, now: datetime) -> datetime:
-    return croniter(schedule, now + _SECOND).get_prev(datetime)
+    return croniter(schedule, now.replace(microsecond=0) + _SECOND).get_prev(datetime)
 
 
 def awaited_slot(schedule: str | None, known: datetime | None, now: datetime) -> datetime | None:

@@ -43,7 +43,9 @@ def judged(before: SuiteStatus, suite: SuiteSpec, cells: list[Cell], statuses: S
     compared = _compared(suite, cells, statuses)
     if is_compared:
         findings["NoRegression"] = _no_regression(cells, own, compared)
-    message = f"{'Simulated' if status.simulated else 'Measured'} {len(cells)} cell{'s' * (len(cells) > 1)}. "
+    measured = sum(each.phase == "Succeeded" for each in own)
+    count = f"{measured} of " * (measured < len(cells)) + f"{len(cells)} cell{'s' * (len(cells) > 1)}"
+    message = f"{'Simulated' if status.simulated else 'Measured'} {count}. "
     message += " ".join(finding.message for finding in findings.values())
     required = [finding for kind, finding in findings.items() if kind in suite.require]
     return conditions.ended(_with_comparisons(status, compared), message, findings, required, now)
@@ -141,11 +143,9 @@ def _no_regression(cells: list[Cell], own: list[Status], compared: list[tuple[Ce
             return first._replace(message=f"{cell.title}: {first.message}{more}")
     if not findings:
         return Finding("Unknown", "BaselineMissing", "No cell has a twin to be compared with.")
-    return Finding(
-        "True",
-        "WithinTolerance",
-        f"No regression; {len({cell.name for cell, _ in findings})} of the cells were compared.",
-    )
+    if not (count := len({cell.name for cell, finding in findings if finding.reason != "FirstRun"})):
+        return findings[0][1]
+    return Finding("True", "WithinTolerance", f"No regression; {count} of {len(cells)} cells were compared.")
 
 
 def _with_comparisons(status: SuiteStatus, compared: list[tuple[Cell, Cell, Finding]]) -> SuiteStatus:

@@ -4,13 +4,17 @@ import json
 
 import pytest
 import yaml
+from click.testing import CliRunner
 
 from inferbench_cli import plan, suite_plan
+from inferbench_cli.commands.plan import command as plan_command
 from inferbench_core.manifest import Suite, parse_manifest
+from inferbench_core.planning import spec_hash
 from support.engines import GOLDEN
 from support.kube import Namespace, manifest
 from support.specs import MISTAKES, MODEL, ODDITIES, simulated
 from support.studies import STUDIES
+from support.suites import SUITE_MISTAKES, SUITE_ODDITIES, expanded
 from support.system import ROOT, eventually
 
 
@@ -30,6 +34,27 @@ def test_a_mistake_is_refused_with_its_path_and_remedy(default, spec, path, reme
 @pytest.mark.parametrize("spec", ODDITIES)
 def test_an_unusual_spec_is_accepted(default, spec):
     assert "created" in default.apply(spec, "test", "--dry-run=server").stdout
+
+
+@pytest.mark.parametrize(("spec", "path", "remedy"), SUITE_MISTAKES)
+def test_a_suites_mistake_is_refused_with_its_path_and_remedy(default, spec, path, remedy):
+    done = default.suites.apply(spec, "test", "--dry-run=server", check=False)
+    assert (done.returncode, path in done.stderr, remedy in done.stderr) == (1, True, True), done.stderr
+
+
+@pytest.mark.parametrize("spec", SUITE_ODDITIES)
+def test_an_unusual_suite_has_the_same_cells_once_it_is_stored(default, spec):
+    def identities(spec):
+        return [(cell.name, cell.values, spec_hash(cell.spec)) for cell in expanded(spec).cells]
+
+    stored = json.loads(default.suites.apply(spec, "test", "--dry-run=server", "-o", "json").stdout)
+    assert identities(stored["spec"]) == identities(spec)
+
+
+def test_kubectl_reads_the_planned_objects_text_as_text(default):
+    spec = simulated(args=["1e-3", "08", "n", "0o7"])
+    planned = CliRunner().invoke(plan_command, ["-", "--manifests"], input=json.dumps(manifest(spec))).stdout
+    assert default.kubectl("create", "--dry-run=server", "-f", "-", stdin=planned).stdout.count("created") == 3
 
 
 def test_a_name_too_long_for_a_label_is_refused(default):

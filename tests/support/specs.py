@@ -122,10 +122,23 @@ MISTAKES = [
     (with_load(workload=trace("configmap://data/../x")), "spec.scenarios[0].workload.trace.url", "must be a path"),
     (with_load(workload=dataset(column="text")), "spec.scenarios[0].workload.dataset", "column is for"),
     (with_load(workload=dataset(format="csv", multiTurn=True)), "spec.scenarios[0].workload.dataset", "multiTurn is"),
+    (simulated(artifacts={"url": "/results"}), "spec.artifacts.url", "s3://bucket/prefix or pvc://claim/path"),
+    (simulated(artifacts={"url": "pvc://results/../etc"}), "spec.artifacts.url", "pvc://claim/path"),
+    (simulated(baseline={"from": "last"}), "spec.baseline.from", "must be lastPassed, ibench/NAME"),
+    (simulated(baseline={"tolerance": 5}), "spec.baseline.tolerance", "write 5% as 0.05"),
+    (simulated(baseline={"metrics": ["ttft.p99"]}), "spec.baseline.metrics[0]", "ttftMs.p99"),
+    (simulated(require=["NoRegression"]), "spec", "so add baseline"),
+    (simulated(require=["SLOMet"]), "spec", "so add an slo"),
+    (simulated(require=["Ready"]), "spec.require[0]", "SLOMet"),
+    (simulated(schedule="0 0 2 * * *"), "spec.schedule", "five fields"),
+    (simulated(schedule="0 2 * * weekdays"), "spec.schedule", "five fields"),
 ]
 
 # The API server cannot see these. `inferbench plan` and the operator refuse them.
 SUBTLE_MISTAKES = [
+    (simulated(schedule="0 2 30 2 *"), "spec.schedule", "never comes"),
+    (simulated(schedule="0 25 * * *"), "spec.schedule", "minute, hour, day"),
+    (simulated(artifacts={"url": "pvc://w/out"}) | {"model": MODEL | {"source": "pvc://w"}}, "spec", "never mounts"),
     (reaching("http://127.0.0.256:8000"), "spec.endpoint.url", "cannot exist"),
     (reaching("http://llm.example:80000"), "spec.endpoint.url", "cannot exist"),
     (with_load(input_tokens="512..64"), "spec.scenarios[0].workload.synthetic.inputTokens", "rising range"),
@@ -170,6 +183,8 @@ SUBTLE_MISTAKES = [
 
 # Unusual, and accepted by both.
 ODDITIES = [
+    simulated(schedule="*/15 2,14 * Jan-MAR mon-Fri", baseline={"tolerance": 0}, require=[]),
+    simulated(schedule="@daily", baseline={"from": "ibench/a.b"}, artifacts={"url": "s3://bucket/"}, suspend=True),
     {"model": MODEL, "gpu": {}},
     {"model": MODEL | {"tokenizer": "https://files.example/tokenizer.json?signed=1"}, "gpu": {"count": 0}},
     on_gpu("vllm", {"model": "NVIDIA GeForce RTX 5090"}, env=[{"name": "EMPTY"}]),

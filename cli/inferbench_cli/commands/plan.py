@@ -1,3 +1,4 @@
+import re
 from importlib.metadata import version
 from typing import BinaryIO
 
@@ -9,6 +10,13 @@ from inferbench_cli.inputs import BadInputError, read_manifest
 from inferbench_core import launch
 from inferbench_core.manifest import Benchmark, Suite
 from inferbench_core.planning import resolve
+
+
+class _Dumper(yaml.SafeDumper):
+    """Quotes the text that kubectl, unlike PyYAML, would take for a number or a boolean, such as 1e-3, 08 and n."""
+
+
+_Dumper.add_implicit_resolver("tag:yaml.org,2002:float", re.compile(r"([-+.0-9][-+._0-9eEoO]*|[yYnN])$"), None)
 
 
 @click.command("plan")
@@ -26,7 +34,7 @@ def command(file: BinaryIO, manifests: bool) -> None:
             for each in found
             for made in (suite_plan.objects(each, image) if isinstance(each, Suite) else plan.objects(each, image))
         ]
-        click.echo(yaml.safe_dump_all(objects, sort_keys=False), nl=False)
+        click.echo(yaml.dump_all(objects, Dumper=_Dumper, sort_keys=False), nl=False)
     else:
         click.echo(
             "\n\n".join(suite_plan.describe(each) if isinstance(each, Suite) else plan.describe(each) for each in found)

@@ -10,7 +10,6 @@ from inferbench_cli.local import LocalRun
 from inferbench_cli.progress import run_with_progress
 from inferbench_core.manifest import Benchmark, Suite
 from inferbench_core.status import Status
-from inferbench_loadgen.errors import LoadgenError
 
 
 @click.command("run")
@@ -27,7 +26,7 @@ from inferbench_loadgen.errors import LoadgenError
 def command(file: BinaryIO, output: Path | None, overwrite: bool, claims: Volumes, config_maps: Volumes) -> None:
     """Run FILE with no cluster, against its endpoint or an engine started on this machine.
 
-    A run that was interrupted goes on from what its folder holds.
+    A run that was interrupted goes on from what its folder holds, and a suite measures only the cells that it lacks.
     """
     found, *others = read_manifest(file)
     if others:
@@ -50,10 +49,7 @@ def command(file: BinaryIO, output: Path | None, overwrite: bool, claims: Volume
 def _run_one(benchmark: Benchmark, machine: Machine, output: Path, overwrite: bool) -> Status:
     run = LocalRun(benchmark, machine, output)
     goes_on = not overwrite and resuming.can_go_on(output, benchmark, may_have_ended=False)
-    try:
-        run.generator.read_inputs()
-    except LoadgenError as error:
-        raise BadInputError("\n".join(filter(None, [error.failure.message, error.failure.hint]))) from None
+    run.read_inputs()
     if not goes_on:
         resuming.start_over(output, benchmark)
     return run_with_progress(run)
