@@ -3,13 +3,13 @@
 import math
 from datetime import timedelta
 
-from inferbench_core import launch, placement
+from inferbench_core import launch, placement, search
 from inferbench_core.engine_spec import Gpu
 from inferbench_core.forecast import forecast
 from inferbench_core.manifest import Benchmark
-from inferbench_core.planning import least_seconds, points, resolve
+from inferbench_core.planning import least_seconds, most_measurements, resolve, search_seconds
 from inferbench_core.protocol import RunPlan
-from inferbench_core.scenario import Load, Scenario, Workload
+from inferbench_core.scenario import Load, Scenario, Search, Workload
 from inferbench_core.schema import Json, seconds
 from inferbench_core.spec import Spec
 from inferbench_operator import manifests, store
@@ -22,7 +22,8 @@ def describe(benchmark: Benchmark) -> str:
     facts = [("Benchmark", benchmark.name), ("Model", spec.model.name), *_server(spec)]
     for scenario in spec.scenarios:
         facts += _scenario(spec, scenario)
-    facts += [("Measurements", str(len(points(spec)))), ("Time", _time(spec))]
+    bound = "at most " * any(scenario.load.search for scenario in spec.scenarios)
+    facts += [("Measurements", f"{bound}{most_measurements(spec)}"), ("Time", _time(spec))]
     facts += [("WARNING", f"{warning.reason}: {warning.message}") for warning in forecast(spec)]
     return "\n".join(f"{label:<14} {text}" for label, text in facts)
 
@@ -68,18 +69,28 @@ def _scenario(spec: Spec, scenario: Scenario) -> list[tuple[str, str]]:
     load = scenario.load
     length = load.duration or (f"{load.requests} requests" if load.requests else "the whole trace")
     length += f" after {load.warmup} of warm-up" * bool(seconds(load.warmup or "0s"))
-    length += f", {scenario.repeats} times" * (scenario.repeats != 1)
+    length += f", {'the answer ' * bool(load.search)}{scenario.repeats} times" * (scenario.repeats != 1)
     objective = "none"
     if slo := spec.slo_of(scenario):
         limits = {"TTFT": slo.ttft, "TPOT": slo.tpot, "E2E": slo.e2e}
         objective = " and ".join(f"{name} <= {limit}" for name, limit in limits.items() if limit)
         objective += f" for {slo.attainment * 100:g}% of requests"
+        objective += f"; sized for {slo.rate:g} requests a second" if slo.rate else ""
     api = f"{scenario.api} API" + ", unstreamed" * (not scenario.request.stream)
     return [
         ("Scenario", f"{scenario.name}: {api}, {_workload(scenario.workload)}"),
         ("  Points", f"{_pace(load)}; each {length}"),
+        *([("  Search", _search(spec, scenario, load.search))] if load.search else []),
         ("  SLO", objective),
     ]
+
+
+def _search(spec: Spec, scenario: Scenario, sought: Search) -> str:
+    text = f"the highest {sought.over} that meets the SLO, within {sought.precision * 100:g}%"
+    text += f", in at most {search.budget(spec, scenario)} measurements"
+    if full_s := search_seconds(spec, scenario):
+        text += f" ({timedelta(seconds=math.ceil(full_s))} of load if none is cut short)"
+    return text + f". WARNING: that passes the timeout of {spec.timeout}" * (full_s >= seconds(spec.timeout))
 
 
 def _workload(workload: Workload) -> str:
@@ -99,9 +110,12 @@ def _workload(workload: Workload) -> str:
 
 
 def _pace(load: Load) -> str:
-    kind = "concurrency" if load.concurrency else "rate" if load.rate else "speed"
-    text = f"{kind} {', '.join(f'{value:g}' for value in getattr(load, kind))}"
-    text += f" a second, {load.arrivals} arrivals" * bool(load.rate)
+    if load.search:
+        text = f"{load.search.over} from {load.search.min:g} to {load.search.max:g}"
+    else:
+        kind = "concurrency" if load.concurrency else "rate" if load.rate else "speed"
+        text = f"{kind} {', '.join(f'{value:g}' for value in getattr(load, kind))}"
+    text += f" a second, {load.arrivals} arrivals" * load.has_rate
     return text + f", at most {load.max_in_flight} in flight" * bool(load.max_in_flight)
 
 

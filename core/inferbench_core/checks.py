@@ -9,6 +9,8 @@ from inferbench_core.results import Caveat, Result
 VOIDING = frozenset({"ClientSaturated", "PodsOutOfStep", "ClockStepped", "WrongGpu", "CpuFallback"})
 # These keep a point from being the best one or meeting the SLO.
 DISQUALIFYING = frozenset({"TooManyErrors", "StuckRequests", "NoRequestsInWindow", "LoadNotReached"})
+# These keep it from meeting the SLO, whatever its attainment.
+FAILING = frozenset({"QueueGrowing", "CutShort"})
 
 CHECKS = load_checks.CHECKS | telemetry_checks.CHECKS | figure_checks.CHECKS
 
@@ -16,6 +18,11 @@ CHECKS = load_checks.CHECKS | telemetry_checks.CHECKS | figure_checks.CHECKS
 def warnings(evidence: Evidence) -> list[Caveat]:
     own = [Caveat(reason=reason, message=message) for reason, check in CHECKS.items() if (message := check(evidence))]
     return own + environment_warnings(evidence.spec, evidence.environment)
+
+
+def rules_out(evidence: Evidence) -> bool:
+    """Whether a warning keeps the point from meeting the SLO. None of these checks reads a row."""
+    return any(CHECKS[reason](evidence) for reason in DISQUALIFYING | FAILING)
 
 
 def is_usable(result: Result) -> bool:

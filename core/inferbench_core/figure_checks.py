@@ -2,6 +2,7 @@
 
 import numpy as np
 
+from inferbench_core import backlog
 from inferbench_core.evidence import Check, Evidence
 from inferbench_core.figures import METRICS
 from inferbench_core.schema import microseconds, seconds
@@ -22,7 +23,8 @@ MAX_CV = {"throughput.outputTokensPerSecond": 0.1, "tpotMs.p50": 0.1, "ttftMs.p5
 
 
 def few_requests(evidence: Evidence) -> str | None:
-    if not 0 < evidence.result.requests.succeeded < MIN_REQUESTS_FOR_P99:
+    is_cut_short = any(repeat.cut_short for repeat in evidence.repeats)
+    if is_cut_short or not 0 < evidence.result.requests.succeeded < MIN_REQUESTS_FOR_P99:
         return None
     return (
         f"With fewer than {MIN_REQUESTS_FOR_P99} successes, a p99 is little more than the slowest one. Raise "
@@ -45,6 +47,8 @@ def no_steady_state(evidence: Evidence) -> str | None:
     scenario = evidence.scenario
     if not scenario.load.duration or scenario.workload.trace or scenario.workload.has_turns:
         return None
+    if any(repeat.cut_short for repeat in evidence.repeats) or backlog.growth(evidence.repeats):
+        return None  # these have warnings of their own
     result, warmup_ms = evidence.result, microseconds(scenario.load.warmup or "0s") / 1000
     if (
         result.rate

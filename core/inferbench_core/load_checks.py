@@ -2,6 +2,7 @@
 
 import numpy as np
 
+from inferbench_core import backlog
 from inferbench_core.causes import refusal
 from inferbench_core.evidence import Check, Evidence
 from inferbench_core.measurement import LATE_SEND_US
@@ -20,8 +21,11 @@ MIN_RATE_SHARE = 0.9
 def too_many_errors(evidence: Evidence) -> str | None:
     requests, limit = evidence.result.requests, evidence.scenario.load.max_error_rate
     sent = requests.succeeded + requests.failed
-    stopped = any(repeat.stopped_early and not repeat.client.clock_step_us for repeat in evidence.repeats)
-    if not requests.failed or (requests.failed / sent <= limit and requests.succeeded and not stopped):
+    stopped = any(each.stopped_early and not (each.client.clock_step_us or each.cut_short) for each in evidence.repeats)
+    failed = requests.failed - sum(
+        each.totals.errors.get("NeverSent", 0) for each in evidence.repeats if each.cut_short
+    )
+    if not failed or (failed / sent <= limit and requests.succeeded and not stopped):
         return None
     kind = max(requests.errors, key=requests.errors.__getitem__)
     example = next(
@@ -68,6 +72,25 @@ def load_not_reached(evidence: Evidence) -> str | None:
             "up load.requests, which counts every turn. Raise it, or use load.duration."
         )
     return None
+
+
+def queue_growing(evidence: Evidence) -> str | None:
+    if not (growth := backlog.growth(evidence.repeats)):
+        return None
+    return (
+        f"The wait for the {growth.figure} rose steadily from {growth.from_ms:,.0f} ms to {growth.to_ms:,.0f} ms, so "
+        "the engine does not keep up with this rate, and no SLO would hold for long. Lower the rate or, if the load "
+        "was still building up, lengthen load.warmup."
+    )
+
+
+def cut_short(evidence: Evidence) -> str | None:
+    if not any(repeat.cut_short for repeat in evidence.repeats):
+        return None
+    return (
+        "The search stopped this point, as too many requests had missed the SLO. Its last ones ran on an emptier "
+        "engine, so a whole point would be slower."
+    )
 
 
 def client_saturated(evidence: Evidence) -> str | None:
@@ -165,6 +188,8 @@ CHECKS: dict[str, Check] = {
     "StuckRequests": stuck_requests,
     "NoRequestsInWindow": no_requests_in_window,
     "LoadNotReached": load_not_reached,
+    "QueueGrowing": queue_growing,
+    "CutShort": cut_short,
     "ClientSaturated": client_saturated,
     "PodsOutOfStep": pods_out_of_step,
     "ClockStepped": clock_stepped,

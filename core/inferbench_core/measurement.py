@@ -5,7 +5,7 @@ import json
 import random
 import zlib
 from datetime import datetime
-from typing import Annotated, Literal, Self
+from typing import Annotated, Literal, NamedTuple, Self
 
 import numpy as np
 from numpy.typing import NDArray
@@ -63,6 +63,8 @@ class Point(ScenarioLoad):
     """One scenario at one load, and which repeat of it."""
 
     repeat: PositiveInt
+    step: PositiveInt | None = None
+    """Which measurement of a search it is."""
 
     def __str__(self) -> str:
         return self.title + f", repeat {self.repeat}" * (self.repeat > 1)
@@ -107,6 +109,16 @@ class Rows(Model):
         return self.take(np.argsort(self.sent_us, kind="stable").tolist())
 
 
+class Waits(NamedTuple):
+    """Sums over the successes that were due in one part of the window."""
+
+    requests: Count
+    due_us: NonNegativeInt
+    first_token_us: NonNegativeInt
+    """From when each was due, as is `end_us`."""
+    end_us: NonNegativeInt
+
+
 class Totals(Model):
     """Exact even when the rows are a sample."""
 
@@ -140,6 +152,10 @@ class Totals(Model):
     """Requests from the warm-up that lived into the window and then failed."""
     stuck_us: Count = 0
     """Their part of `in_flight_us`."""
+    waits: list[Waits] = []
+    """At a rate, for each part of the window."""
+    good: dict[str, Count] = {}
+    """In a search, the successes within its limits, by `Slo.limits`. So no sample of the rows can change its path."""
 
 
 class Gaps(Model):
@@ -217,6 +233,8 @@ class Measurement(Model):
     """From the planned start to `started_at`, in a window that opens with its first send."""
     window_us: Annotated[int, Field(gt=0, lt=2**53)]
     stopped_early: bool = False
+    cut_short: bool = False
+    """A search stopped it, as too many requests had missed the limits."""
     simulated: bool = False
     tokenizer: str = ""
     engine_version: str | None = None

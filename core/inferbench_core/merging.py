@@ -5,6 +5,7 @@ from collections import Counter
 from collections.abc import Iterable, Sequence
 from itertools import zip_longest
 
+from inferbench_core import backlog
 from inferbench_core.measurement import ClientHealth, Gaps, Measurement, Rows, Telemetry, Totals
 from inferbench_core.successes import peak_concurrency
 
@@ -23,6 +24,7 @@ def merge(parts: Sequence[Measurement]) -> Measurement:
     return first.replace(
         window_us=max(part.lead_us + part.window_us for part in active) - first.lead_us,
         stopped_early=any(part.stopped_early for part in parts),
+        cut_short=any(part.cut_short for part in parts),
         rows=rows,
         rows_sampled=sampled,
         totals=_totals([part.totals for part in parts], peak),
@@ -74,6 +76,8 @@ def _totals(parts: list[Totals], peak: int) -> Totals:
         error_messages={kind: message for part in reversed(parts) for kind, message in part.error_messages.items()},
         tokens_by_second=[sum(second) for second in by_second],
         peak_concurrency=peak,
+        waits=backlog.joined(part.waits for part in parts),
+        good={limits: sum(part.good.get(limits, 0) for part in parts) for limits in parts[0].good},
         **_sums(parts, ["succeeded", "wrong", "resent", "marked", "input_tokens", "output_tokens"]),
         **_sums(parts, ["window_requests", "window_input_tokens", "window_output_tokens"]),
         **_sums(parts, ["in_flight_us", "stuck", "stuck_us", "short", "all_output_tokens", "all_failed"]),

@@ -1,11 +1,13 @@
-"""From a spec to its points. Sweeps, repeats and resuming all fall out of `next_point`."""
+"""From a spec to its points. Sweeps, repeats, searches and resuming all fall out of `next_point`."""
 
 import hashlib
 import json
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from typing import Any
 
+from inferbench_core import search
 from inferbench_core.answers import has_fixed_form
+from inferbench_core.bisection import CONFIRMATIONS
 from inferbench_core.engine_spec import Engine
 from inferbench_core.launch import default_image
 from inferbench_core.measurement import Measurement, Point
@@ -16,7 +18,7 @@ from inferbench_core.spec import Spec
 DEFAULT_DURATION = "30s"
 MAX_DEFAULT_WARMUP_S = 30
 
-# Changing these never starts another run.
+# Changing these starts no other run, except for what a search looks for.
 _LIVE_FIELDS = (
     *("slo", "cost", "baseline", "require", "artifacts"),
     *("schedule", "suspend", "retries", "timeout", "pending_timeout"),
@@ -32,6 +34,9 @@ def spec_hash(spec: Spec) -> str:
     written = spec.model_dump(mode="json", exclude_unset=True, exclude=_UNHASHED)
     if not written.get("engine"):  # so that a timeout can be added to the default engine
         written.pop("engine", None)
+    for scenario in spec.scenarios:
+        if scenario.load.search and (slo := spec.slo_of(scenario)):
+            written[f"objective of {scenario.name}"] = slo.objective
     return hashlib.sha256(json.dumps(written, sort_keys=True).encode()).hexdigest()[:16]
 
 
@@ -64,8 +69,10 @@ def _resolve_scenario(scenario: Scenario, repeats: int) -> Scenario:
 
 def _resolve_pace(scenario: Scenario) -> Load:
     load = scenario.load
-    if load.rate:
+    if load.has_rate:
         return load.replace(arrivals=load.arrivals or ("gamma" if load.burstiness else "poisson"))
+    if load.search:
+        return load
     return load.replace(concurrency=scenario.concurrency, speed=None if scenario.concurrency else load.speed or [1.0])
 
 
@@ -74,7 +81,7 @@ def _resolve_window(load: Load, synthetic: Synthetic) -> Load:
         return load.replace(warmup=load.warmup or "0s")
     duration = load.duration or DEFAULT_DURATION
     warmup_s = min(seconds(duration) / 4, MAX_DEFAULT_WARMUP_S)
-    if load.rate:  # it is reached only once the first conversations end
+    if load.has_rate:  # it is reached only once the first conversations end
         warmup_s = min(warmup_s + (synthetic.turns - 1) * seconds(synthetic.think_time), seconds(LONGEST_DURATION))
     return load.replace(duration=duration, warmup=load.warmup or f"{round(warmup_s, 3):.12g}s")
 
@@ -88,36 +95,73 @@ def with_live_fields(stored: Spec, live: Spec) -> Spec:
 
 
 def points(spec: Spec) -> list[Point]:
-    """Repeats are the outermost loop, so that slow drift spreads over all points alike."""
-    repeats = {scenario.name: scenario.repeats or spec.repeats for scenario in spec.scenarios}
-    return [
-        Point(scenario=scenario.name, repeat=repeat, **load)
-        for repeat in range(1, max(repeats.values()) + 1)
-        for scenario in spec.scenarios
-        if repeat <= repeats[scenario.name]
-        for load in _loads(_resolve_pace(scenario))
+    """Those that are known beforehand, so none of a search."""
+    return [point for scenario, repeat in _turns(spec) for point in _sweep(scenario, repeat)]
+
+
+def _turns(spec: Spec) -> Iterator[tuple[Scenario, int]]:
+    """Repeats are the outermost loop, so that slow drift spreads over all points alike. A search is one turn."""
+    repeats = {scenario.name: 1 if scenario.load.search else spec.repeats_of(scenario) for scenario in spec.scenarios}
+    for repeat in range(1, max(repeats.values()) + 1):
+        yield from ((scenario, repeat) for scenario in spec.scenarios if repeat <= repeats[scenario.name])
+
+
+def _sweep(scenario: Scenario, repeat: int) -> list[Point]:
+    load = _resolve_pace(scenario)
+    loads: list[Json] = [
+        {kind: each} for kind in ("concurrency", "rate", "speed") for each in getattr(load, kind) or ()
     ]
-
-
-def _loads(load: Load) -> list[dict[str, Any]]:
-    return [{kind: value} for kind in ("concurrency", "rate", "speed") for value in getattr(load, kind) or ()]
+    return [Point(scenario=scenario.name, repeat=repeat, **each) for each in loads]
 
 
 def next_point(spec: Spec, measurements: Sequence[Measurement]) -> Point | None:
+    """The measurements may come in any order."""
     measured = {measurement.point for measurement in measurements}
-    return next((point for point in points(spec) if point not in measured), None)
+    for scenario, repeat in _turns(spec):
+        if scenario.load.search and (point := search.next_point(spec, scenario, measurements)):
+            return point
+        if point := next((point for point in _sweep(scenario, repeat) if point not in measured), None):
+            return point
+    return None
+
+
+def in_order(spec: Spec, measurements: Sequence[Measurement]) -> list[Measurement]:
+    """As they were made."""
+    scenarios = {scenario.name: index for index, scenario in enumerate(spec.scenarios)}
+    position = {point: index for index, point in enumerate(points(spec))}
+
+    def place(measurement: Measurement) -> tuple[int, int, int]:
+        point = measurement.point
+        return 1 if point.step else point.repeat, scenarios[point.scenario], point.step or position[point]
+
+    return sorted(measurements, key=place)
 
 
 def most_measurements(spec: Spec, measurements: Sequence[Measurement] = ()) -> int:
-    """How many the whole run takes, those made included."""
-    return len(points(spec))
+    """How many the whole run takes at most, those made included."""
+    count = len(points(spec))
+    for scenario in spec.scenarios:
+        if scenario.load.search:
+            made = sum(measurement.point.scenario == scenario.name for measurement in measurements)
+            has_ended = made and not search.next_point(spec, scenario, measurements)
+            count += made if has_ended else search.budget(spec, scenario)
+    return count
 
 
 def least_seconds(spec: Spec) -> float:
-    """The time that warm-ups and windows take, whatever the engine's speed."""
-    total_s = 0.0
-    for point in points(spec):
-        load = spec.scenario(point.scenario).load
-        sending_s = (load.requests - 1) / point.rate if load.requests and point.rate else 0
-        total_s += seconds(load.warmup or "0s") + seconds(load.duration or "0s") + sending_s
+    """The time that warm-ups and windows take, whatever the engine's speed. Of a search, only its answer's count."""
+    total_s = sum(_seconds(spec.scenario(point.scenario).load, point.rate) for point in points(spec))
+    for scenario in spec.scenarios:
+        if scenario.load.search:
+            total_s += max(spec.repeats_of(scenario), CONFIRMATIONS) * _seconds(scenario.load)
     return total_s
+
+
+def search_seconds(spec: Spec, scenario: Scenario) -> float:
+    """The same for a search that takes all the measurements that it may, and cuts none short."""
+    return search.budget(spec, scenario) * _seconds(scenario.load)
+
+
+def _seconds(load: Load, rate: float | None = None) -> float:
+    sending_s = (load.requests - 1) / rate if load.requests and rate else 0
+    return seconds(load.warmup or "0s") + seconds(load.duration or "0s") + sending_s

@@ -68,7 +68,7 @@ class Goodput(Model):
     attainment: float | None = None
     """Their share of all requests, failures included."""
     slo_met: bool
-    """Whether the attainment reached its target."""
+    """Whether the attainment reached its target, in a point that was not cut short and built no ever longer queue."""
     limits: str = ""
     """The limits that it was scored against."""
 
@@ -155,6 +155,8 @@ class Result(ScenarioLoad):
     """The figures come from the simulator."""
     estimated: bool = False
     """Latencies and goodput come from a sample of the requests. Counts and throughput are exact."""
+    search_answer: bool = False
+    """This is the load that its scenario's search found."""
     seconds: float
     """The length of the measured windows, in total."""
     peak_concurrency: int

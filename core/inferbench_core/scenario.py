@@ -57,6 +57,9 @@ def _between(least: float, most: float) -> Rule:
     )
 
 
+Rate = Annotated[float, _between(0.001, 100_000)]
+
+
 class Slo(Section):
     ttft: Duration | None = None
     """The longest time to first token that a good request may have, its `queueMs` included."""
@@ -66,13 +69,20 @@ class Slo(Section):
     """The longest end-to-end latency that a good request may have, its `queueMs` included."""
     attainment: Share = 0.99
     """The share of all requests, failures included, that must be good for a point to meet the SLO."""
+    rate: Annotated[float, _between(0.001, 10_000_000)] | None = None
+    """The demand to size for, in requests a second. `status.capacity` says how many replicas it needs."""
 
     rules: ClassVar = [
         Rule(
             "!has(self.attainment) || self.attainment == 0.99 || has(self.ttft) || has(self.tpot) || has(self.e2e)",
             lambda slo: slo.attainment == 0.99 or slo.ttft or slo.tpot or slo.e2e,
             "attainment needs a limit beside it: add ttft, tpot or e2e",
-        )
+        ),
+        Rule(
+            "!has(self.rate) || has(self.ttft) || has(self.tpot) || has(self.e2e)",
+            lambda slo: not slo.rate or slo.ttft or slo.tpot or slo.e2e,
+            "rate is the demand to serve within limits: add ttft, tpot or e2e",
+        ),
     ]
 
     @property
@@ -80,6 +90,11 @@ class Slo(Section):
         """The same text for the same limits, however they were written."""
         given = {"TTFT": self.ttft, "TPOT": self.tpot, "E2E": self.e2e}
         return ", ".join(f"{name} {microseconds(limit) / 1000:.12g} ms" for name, limit in given.items() if limit)
+
+    @property
+    def objective(self) -> str:
+        """All that decides whether a point passes."""
+        return f"{self.limits} for {self.attainment * 100:.10g}% of requests"
 
 
 class Synthetic(Section):
@@ -212,13 +227,55 @@ class Request(Section):
     """More fields for each request's body, such as `tools` or `reasoning_effort`. They have the last word."""
 
 
+_SEARCH_MIN = "(has(self.min) ? double(self.min) : 1.0)"
+_SEARCH_MAX = "(has(self.max) ? double(self.max) : 200.0)"
+
+
+class Search(Section):
+    over: Literal["rate", "concurrency"] = "rate"
+    """The kind of load to vary."""
+    min: Rate = 1
+    """The lowest load to try."""
+    max: Rate = 200
+    """The highest load to try."""
+    precision: Annotated[float, _between(0.01, 0.5)] = 0.05
+    """How close the answer should be, as a share of it. Halving it takes one more measurement."""
+
+    rules: ClassVar = [
+        Rule(
+            f"{_SEARCH_MIN} < {_SEARCH_MAX}",
+            lambda search: search.min < search.max,
+            "min must be below max; they default to 1 and 200",
+        ),
+        Rule(
+            f"!has(self.over) || self.over == 'rate' || [{_SEARCH_MIN}, {_SEARCH_MAX}]"
+            f".all(end, end == double(int(end)) && end <= {MAX_CONCURRENCY}.0)",
+            lambda search: (
+                search.over == "rate"
+                or all(end % 1 == 0 and end <= MAX_CONCURRENCY for end in (search.min, search.max))
+            ),
+            f"over concurrency, min and max must be whole numbers up to {MAX_CONCURRENCY}",
+        ),
+    ]
+
+
+def _searches_concurrency(load: str) -> str:
+    return f"(has({load}.search) && has({load}.search.over) && {load}.search.over == 'concurrency')"
+
+
+def _has_rate(load: str) -> str:
+    return f"(has({load}.rate) || has({load}.search) && !{_searches_concurrency(load)})"
+
+
 class Load(Section):
     concurrency: Annotated[list[Annotated[int, Field(ge=1, le=MAX_CONCURRENCY)]], Points, DISTINCT] | None = None
     """A closed loop, with a point for each value: that many clients, each sending its next request when the last one
-    ends. Default: `[1, 4, 16, 64]`, unless there is a `rate`, a `speed` or a trace."""
-    rate: Annotated[list[Annotated[float, _between(0.001, 100_000)]], Points, DISTINCT] | None = None
+    ends. Default: `[1, 4, 16, 64]`, unless there is a `rate`, a `search`, a `speed` or a trace."""
+    rate: Annotated[list[Rate], Points, DISTINCT] | None = None
     """An open loop, with a point for each value: that many requests a second, however slowly they are answered."""
-    speed: Annotated[list[Annotated[float, _between(0.001, 100_000)]], Points, DISTINCT] | None = None
+    search: Search | None = None
+    """Finds the highest rate or concurrency that meets the SLO. New limits or a new attainment measure it again."""
+    speed: Annotated[list[Rate], Points, DISTINCT] | None = None
     """An open loop, with a point for each value: the trace's own arrival times, that many times as fast. Default for
     a trace: `[1]`."""
     arrivals: Literal["poisson", "constant", "gamma"] | None = None
@@ -239,7 +296,7 @@ class Load(Section):
     """Above this share of failures a point does not count, and from 50 requests on it stops."""
 
     rules: ClassVar = [
-        at_most_one("concurrency", "rate", "speed"),
+        at_most_one("concurrency", "rate", "search", "speed"),
         at_most_one("duration", "requests"),
         Rule(
             "!has(self.requests) || !has(self.concurrency) || self.concurrency.all(c, c <= self.requests)",
@@ -247,9 +304,15 @@ class Load(Section):
             "requests must be at least the highest concurrency, or that load is never reached",
         ),
         Rule(
-            "has(self.rate) || !(has(self.arrivals) || has(self.burstiness))",
-            lambda load: load.rate or not (load.arrivals or load.burstiness),
-            "arrivals and burstiness shape a rate: add rate",
+            f"!has(self.requests) || !{_searches_concurrency('self')}"
+            " || (has(self.search.max) ? double(self.search.max) : 200.0) <= double(self.requests)",
+            lambda load: not (load.requests and load.search) or load.has_rate or load.search.max <= load.requests,
+            "requests must be at least search.max, or that concurrency is never reached",
+        ),
+        Rule(
+            f"{_has_rate('self')} || !(has(self.arrivals) || has(self.burstiness))",
+            lambda load: load.has_rate or not (load.arrivals or load.burstiness),
+            "arrivals and burstiness shape a rate: add rate, or search over it",
         ),
         Rule(
             "!has(self.arrivals) || (self.arrivals == 'gamma') == has(self.burstiness)",
@@ -257,6 +320,10 @@ class Load(Section):
             "arrivals: gamma and burstiness go together",
         ),
     ]
+
+    @property
+    def has_rate(self) -> bool:
+        return bool(self.rate or (self.search and self.search.over == "rate"))
 
 
 DEFAULT_CONCURRENCY = [1, 4, 16, 64]
@@ -286,14 +353,14 @@ class Scenario(Section):
             "load.speed scales a trace's arrival times: add workload.trace, or use load.rate",
         ),
         Rule(
-            "!has(self.load) || !has(self.load.maxInFlight) || has(self.load.rate)"
-            f" || {_HAS_TRACE} && !has(self.load.concurrency)",
+            f"!has(self.load) || !has(self.load.maxInFlight) || {_has_rate('self.load')}"
+            f" || {_HAS_TRACE} && !has(self.load.concurrency) && !has(self.load.search)",
             lambda scenario: not (scenario.load.max_in_flight and scenario.concurrency),
             "load.maxInFlight bounds an open loop: add load.rate, or remove it",
         ),
         Rule(
             "!has(self.load) || !has(self.load.requests) || has(self.load.concurrency) || has(self.load.rate)"
-            f" || {_HAS_TRACE} || self.load.requests >= {DEFAULT_CONCURRENCY[-1]}",
+            f" || has(self.load.search) || {_HAS_TRACE} || self.load.requests >= {DEFAULT_CONCURRENCY[-1]}",
             lambda scenario: max(scenario.concurrency or [1]) <= (scenario.load.requests or MAX_REQUESTS),
             f"load.requests must be at least the highest concurrency, which is {DEFAULT_CONCURRENCY[-1]} by default",
         ),
@@ -314,8 +381,10 @@ class Scenario(Section):
 
     @property
     def concurrency(self) -> list[int] | None:
-        """None for an open loop."""
-        is_open = self.load.rate or self.workload.trace
+        """None for an open loop. Of a search, its ends."""
+        if (search := self.load.search) and search.over == "concurrency":
+            return [int(search.min), int(search.max)]
+        is_open = self.load.has_rate or self.workload.trace
         return self.load.concurrency or (None if is_open else DEFAULT_CONCURRENCY)
 
     @property

@@ -8,7 +8,7 @@ from numpy.typing import NDArray
 
 from inferbench_core import checks, usage
 from inferbench_core.evidence import Evidence
-from inferbench_core.measurement import Measurement
+from inferbench_core.measurement import Gaps, Measurement, Rows
 from inferbench_core.results import Goodput, RequestCounts, Result, Throughput, TokenCounts
 from inferbench_core.scenario import Scenario, Slo
 from inferbench_core.schema import microseconds
@@ -23,7 +23,8 @@ def score(spec: Spec, measurements: Sequence[Measurement], environment: Environm
     repeats_by_point = defaultdict(list)
     for measurement in measurements:
         repeats_by_point[measurement.point.title].append(measurement)
-    return [_result(spec, repeats, environment, measurements[0].attempt) for repeats in repeats_by_point.values()]
+    first_attempt = min((measurement.attempt for measurement in measurements), default=1)
+    return [_result(spec, repeats, environment, first_attempt) for repeats in repeats_by_point.values()]
 
 
 def _result(spec: Spec, repeats: list[Measurement], environment: Environment, first_attempt: int) -> Result:
@@ -35,14 +36,29 @@ def _result(spec: Spec, repeats: list[Measurement], environment: Environment, fi
 
     result = figures(repeats, successes)
     by_repeat = [figures([each], pool([each])) for each in repeats if len(repeats) > 1]
-    gpu_count = environment.gpu_count or spec.gpu_count or max(map(usage.gpus_seen, repeats))
     result = result.replace(
         engine=usage.engine_use(repeats),
-        cost=usage.cost(spec, gpu_count, result.throughput, result.goodput),
+        cost=usage.cost(spec, usage.gpu_count(spec, environment, repeats), result.throughput, result.goodput),
         spread=spreads(by_repeat, spec.baseline.metrics if spec.baseline else []),
     )
     evidence = Evidence(spec, scenario, environment, first_attempt, repeats, successes, result)
-    return result.replace(warnings=checks.warnings(evidence))
+    warnings = checks.warnings(evidence)
+    if result.goodput and any(warning.reason in checks.FAILING for warning in warnings):
+        result = result.replace(goodput=result.goodput.replace(slo_met=False))
+    return result.replace(warnings=warnings)
+
+
+def passes(spec: Spec, repeats: list[Measurement]) -> bool:
+    """What `meets_slo` would say of their result, from exact totals alone where they suffice, which is far quicker."""
+    scenario = spec.scenario(repeats[0].point.scenario)
+    if not (slo := spec.slo_of(scenario)):
+        return False
+    if all(slo.limits in each.totals.good for each in repeats):
+        repeats = [each.replace(rows=Rows(), gaps=Gaps()) for each in repeats]
+    successes = pool(repeats)
+    result = _figures(repeats, successes, scenario, slo)
+    evidence = Evidence(spec, scenario, Environment(), 1, repeats, successes, result)
+    return bool(result.goodput and result.goodput.slo_met) and not checks.rules_out(evidence)
 
 
 def meets_slo(result: Result) -> bool:
@@ -51,6 +67,8 @@ def meets_slo(result: Result) -> bool:
 
 def best_point(results: Sequence[Result], scenario: str) -> Result | None:
     usable = [result for result in results if result.scenario == scenario and checks.is_usable(result)]
+    if answer := next((result for result in usable if result.search_answer), None):
+        return answer  # one above it may have passed by luck
     if good := [result for result in usable if meets_slo(result)]:
         return max(good, key=lambda result: result.throughput.requests_per_second)
     return max(usable, key=lambda result: result.throughput.output_tokens_per_second, default=None)
@@ -88,7 +106,7 @@ def _figures(repeats: list[Measurement], successes: Successes, scenario: Scenari
         e2e_ms=distribution_ms(*successes.measured(successes.e2e_us)),
         queue_ms=None if repeats[0].point.concurrency else distribution_ms(*successes.measured(successes.queue_us)),
         throughput=_throughput(repeats, successes, seconds),
-        goodput=_goodput(successes, slo, requests, seconds) if slo else None,
+        goodput=_goodput(repeats, successes, slo, requests, seconds) if slo else None,
     )
 
 
@@ -134,11 +152,22 @@ def are_good(successes: Successes, slo: Slo) -> NDArray[np.bool_]:
     return good
 
 
-def _goodput(successes: Successes, slo: Slo, requests: RequestCounts, seconds: float) -> Goodput:
+def with_good_count(whole: Measurement, slo: Slo) -> Measurement:
+    """Counted before its rows are sampled."""
+    successes = pool([whole])
+    count = int(np.count_nonzero(successes.weight[are_good(successes, slo)]))
+    return whole.replace(totals=whole.totals.replace(good={slo.limits: count}))
+
+
+def _goodput(
+    repeats: list[Measurement], successes: Successes, slo: Slo, requests: RequestCounts, seconds: float
+) -> Goodput:
     good = are_good(successes, slo)
     sent = requests.succeeded + requests.failed
+    counts = [each.totals.good[slo.limits] for each in repeats if slo.limits in each.totals.good]
     # Rounded, so that the weights of a sample add up to a whole number of requests.
-    attainment = round(successes.weight[good].sum()) / sent if sent else None
+    count = sum(counts) if len(counts) == len(repeats) else round(successes.weight[good].sum())
+    attainment = count / sent if sent else None
     return Goodput(
         requests_per_second=significant(successes.rate_weight[good].sum() / seconds),
         output_tokens_per_second=significant((successes.rate_weight * successes.output_tokens)[good].sum() / seconds),

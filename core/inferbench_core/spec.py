@@ -161,6 +161,10 @@ def _shares_weights_claim(spec: "Spec") -> bool:
     return bool(volumes(spec.weights, spec.draft_weights, cache) & of_loadgen)
 
 
+def _has_limit(slo: str) -> str:
+    return f"(has({slo}.ttft) || has({slo}.tpot) || has({slo}.e2e))"
+
+
 def _pools_agree(scenarios: list[Scenario]) -> bool:
     kinds = {
         (each.pool, lengths.parse(each.input_tokens), each.shared_prefix_tokens, each.prefix_groups, each.needle)
@@ -190,9 +194,11 @@ class Spec(Section):
     ] = [Scenario(name="chat")]
     """The traffic to send, in order. Default: one scenario, `chat`, with every default below."""
     slo: Slo | None = None
-    """The limits that a good request meets. Editing it scores the stored measurements again, and starts no pod."""
+    """The limits that a good request meets. Editing it scores the stored measurements again, and starts no pod,
+    unless a `load.search` gets new limits."""
     repeats: Repeats = 1
-    """How many times each point is measured. Figures are taken over the requests of all repeats."""
+    """How many times each point is measured. Figures are taken over the requests of all repeats. A search repeats
+    only its answer."""
     seed: Annotated[int, Field(ge=0, le=2**31 - 1)] = 0
     """Chooses the prompts: one seed sends the same prompts to every engine."""
     cost: CostSpec | None = None
@@ -256,6 +262,12 @@ class Spec(Section):
             " || has(self.scenarios) && self.scenarios.exists(each, has(each.slo))",
             lambda spec: "SLOMet" not in spec.require or any(map(spec.slo_of, spec.scenarios)),
             "require names SLOMet, so add an slo with a limit",
+        ),
+        Rule(
+            "!has(self.scenarios) || self.scenarios.all(each, !has(each.load) || !has(each.load.search)"
+            f" || (has(each.slo) ? {_has_limit('each.slo')} : has(self.slo) && {_has_limit('self.slo')}))",
+            lambda spec: all(spec.slo_of(each) for each in spec.scenarios if each.load.search),
+            "load.search looks for the highest load that meets an SLO, so add an slo with ttft, tpot or e2e",
         ),
         *support.rules(),
         Rule(
@@ -325,6 +337,9 @@ class Spec(Section):
 
     def scenario(self, name: str) -> Scenario:
         return next(scenario for scenario in self.scenarios if scenario.name == name)
+
+    def repeats_of(self, scenario: Scenario) -> int:
+        return scenario.repeats or self.repeats
 
     def slo_of(self, scenario: Scenario) -> Slo | None:
         """The SLO that applies to the scenario, or None if it sets no limit."""

@@ -1,32 +1,51 @@
 """The figures of a status, from the measurements so far. Its conditions are `verdict`'s."""
 
 from collections.abc import Sequence
+from itertools import groupby
 
+from inferbench_core import search
+from inferbench_core.capacity import capacity
 from inferbench_core.environment import environment_warnings
 from inferbench_core.forecast import forecast
 from inferbench_core.measurement import Measurement
-from inferbench_core.planning import most_measurements, points
-from inferbench_core.results import Result, Summary
+from inferbench_core.planning import in_order, most_measurements
+from inferbench_core.results import Result, SearchResult, Summary
 from inferbench_core.scoring import best_point, score
 from inferbench_core.spec import Spec
 from inferbench_core.status import Environment, Status
-from inferbench_core.usage import run_joules
+from inferbench_core.usage import gpu_count, run_joules
 
 
 def scored(status: Status, spec: Spec, measurements: Sequence[Measurement]) -> Status:
-    position = {point: index for index, point in enumerate(points(spec))}
-    measurements = sorted(measurements, key=lambda measurement: position[measurement.point])
+    measurements = in_order(spec, measurements)
     environment = _environment(status.environment, spec, measurements)
-    results = score(spec, measurements, environment)
-    best = best_point(results, spec.scenarios[0].name)
+    searches = {each.name: search.result(spec, each, measurements) for each in spec.scenarios if each.load.search}
+    results = _arranged(score(spec, measurements, environment), searches)
+    bests = [best_point(results, scenario.name) for scenario in spec.scenarios]
+    settled = [best for best in bests if best and (best.search_answer or best.scenario not in searches)]
+    gpus = gpu_count(spec, environment, measurements)
     return status.replace(
         run=status.run and status.run.replace(energy_joules=run_joules(measurements, environment)),
         progress=f"{len(measurements)}/{most_measurements(spec, measurements)}",
         environment=environment,
         warnings=forecast(spec, environment.gpu_product) + environment_warnings(spec, environment),
         results=results,
-        summary=_summary(best) if best else None,
+        summary=_summary(bests[0]) if bests[0] else None,
+        searches=list(searches.values()),
+        capacity=[need for best in settled if (need := capacity(spec, best, gpus))],
     )
+
+
+def _arranged(results: list[Result], searches: dict[str, SearchResult]) -> list[Result]:
+    """A search's points are put in order of load, and its answer is marked."""
+    arranged = []
+    for scenario, own in groupby(results, lambda result: result.scenario):
+        if found := searches.get(scenario):
+            by_load = sorted(own, key=lambda result: float(result.load))
+            arranged += [result.replace(search_answer=float(result.load) == found.load) for result in by_load]
+        else:
+            arranged += own
+    return arranged
 
 
 def _environment(known: Environment, spec: Spec, measurements: Sequence[Measurement]) -> Environment:

@@ -23,6 +23,10 @@ def gpus_seen(measurement: Measurement) -> int:
     return 0 if measurement.telemetry.problem else measurement.telemetry.gpu_count
 
 
+def gpu_count(spec: Spec, environment: Environment, measurements: Sequence[Measurement]) -> int:
+    return environment.gpu_count or spec.gpu_count or max(map(gpus_seen, measurements), default=0)
+
+
 def is_shared(repeats: Sequence[Measurement], environment: Environment) -> bool:
     return bool(environment.gpu_sharing or environment.gpu_partition or any(each.telemetry.shared for each in repeats))
 

@@ -82,6 +82,17 @@ class Clients:
         self.replies += self.pacer.given_up(now_ns)
         self._open_spares(self._spares)
 
+    def overdue(self, now_ns: int) -> int:
+        """Behind a long queue, no measured request may end before the window does."""
+        ttft_ns, e2e_ns = self._drive.ttft_limit_ns, self._drive.e2e_limit_ns
+        if not (ttft_ns or e2e_ns):
+            return 0
+        return sum(
+            0 < e2e_ns < now_ns - job.due_ns or (client.awaits_first_token and 0 < ttft_ns < now_ns - job.due_ns)
+            for client in self._by_fd.values()
+            if (job := client.job) and job.stage == "measured"
+        )
+
     def _begin(self, job: Job, deadline_ns: int) -> None:
         if self._idle:
             client, _ = self._idle.popitem()

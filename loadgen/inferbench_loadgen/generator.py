@@ -12,7 +12,9 @@ from inferbench_core.adapter import VLLM_DIALECT, MetricNames
 from inferbench_core.engines import ADAPTERS
 from inferbench_core.measurement import Measurement
 from inferbench_core.protocol import CORES_VARIABLE, Assignment, Exporter, Progress, Target
-from inferbench_core.scenario import Scenario
+from inferbench_core.scenario import Scenario, Slo
+from inferbench_core.schema import seconds
+from inferbench_core.scoring import with_good_count
 from inferbench_core.spec import Spec
 from inferbench_loadgen import priority, requests
 from inferbench_loadgen.access import Access, access_to
@@ -22,6 +24,7 @@ from inferbench_loadgen.recorder import Recorder
 from inferbench_loadgen.review import Review
 from inferbench_loadgen.server import Server, confirm_alive, contact, version
 from inferbench_loadgen.supervision import supervise
+from inferbench_loadgen.tally import Tally
 from inferbench_loadgen.telemetry.sampler import Sampler
 from inferbench_loadgen.tokenizer import Tokenizer, engine_tokenizer, own_tokenizer
 from inferbench_loadgen.wire import Drive, Report, Window
@@ -81,19 +84,23 @@ class Generator:
         assert self._target and self._server and self._tokenizer, "bind comes first"
         scenario = self.spec.scenario(assignment.point.scenario)
         recorder = Recorder(assignment.point, scenario.request.stream)
+        sought = assignment.slo if scenario.load.search else None
         # The first pod samples for all.
         target = Target(url=self._target.url) if assignment.pod else self._target
         sampler = Sampler(target, self._server.client, [] if assignment.pod else self._metric_names(), self.metrics)
         self.progress = Progress()
         with self.metrics.point(assignment, self._server.simulated):
             async with sampler.running():
-                await self._drive(scenario, assignment, recorder, start_ns)
+                is_hopeless = await self._drive(scenario, assignment, sought, recorder, start_ns)
         if recorder.all_failed:
             await confirm_alive(self._server, launch.health_path(self.spec.engine) if self.spec.engine else None)
         measurement = await asyncio.to_thread(recorder.finish)
+        if sought:
+            measurement = await asyncio.to_thread(with_good_count, measurement, sought)
         start_at_ns = recorder.bounds_ns()[0] + 1000 * measurement.lead_us
         return measurement.replace(
             attempt=assignment.attempt,
+            cut_short=is_hopeless and measurement.stopped_early,
             simulated=self._server.simulated,
             tokenizer=self._tokenizer.name,
             engine_version=self._engine_version,
@@ -119,15 +126,20 @@ class Generator:
             if each.metrics.series and (each is self._adapter or not is_known)
         ]
 
-    async def _drive(self, scenario: Scenario, assignment: Assignment, recorder: Recorder, start_ns: StartTime) -> None:
+    async def _drive(
+        self, scenario: Scenario, assignment: Assignment, sought: Slo | None, recorder: Recorder, start_ns: StartTime
+    ) -> bool:
+        """Returns whether the point has no hope of meeting the SLO that a search seeks."""
         library, server = self.read_inputs(), self._server
         assert server and self._tokenizer
         script = await asyncio.to_thread(library.script, scenario, assignment)
         settings = requests.settings(self.spec.model.name, scenario, self._dialect)
         traffic = Traffic(scenario, assignment, script, library.traces.get(scenario.name), settings, self.spec.seed)
         review, planned = Review(scenario, script, self._tokenizer.count), planned_requests(traffic)
+        expected = planned or traffic.rate * seconds(scenario.load.duration or "0s")
+        tally = Tally(sought, scenario.request.stream, expected, assignment.pods) if sought else None
 
-        def on_report(report: Report) -> None:
+        def on_report(report: Report) -> bool:
             for reply in report.replies:
                 review.complete(reply)
                 reply.message = server.access.without_key(reply.message)
@@ -136,15 +148,19 @@ class Generator:
             priority.give_way()
             self.metrics.observe_replies(scenario.request.stream, report.replies, report.in_flight)
             self.progress = _progress(recorder, planned and planned / assignment.pods, time.time_ns())
+            if tally:
+                tally.add(report, time.time_ns())
+            return bool(tally and tally.is_hopeless)
 
-        drive = _drive_for(scenario, server)
+        drive = _drive_for(scenario, server, sought or Slo())
         if not (shares := lanes(traffic, drive, _cores())):  # there are more pods than clients
             warm_ns = await start_ns() + (drive.warmup_ns if drive.duration_ns else 0)
             end_ns = drive.duration_ns and warm_ns + drive.duration_ns
             recorder.add(Report([], Window(warm_ns, end_ns)))
-            return
+            return False
         with ThreadPoolExecutor(1, initializer=priority.lower) as background:
             await supervise(shares, start_ns, on_report, background)
+        return bool(tally and tally.is_hopeless)
 
 
 def _cores() -> int:
@@ -153,7 +169,7 @@ def _cores() -> int:
     return max(min(allowed, int(os.environ.get(CORES_VARIABLE, allowed))), 1)
 
 
-def _drive_for(scenario: Scenario, server: Server) -> Drive:
+def _drive_for(scenario: Scenario, server: Server, sought: Slo) -> Drive:
     load, synthetic = scenario.load, scenario.workload.synthetic
     return Drive(
         address=server.address,
@@ -168,6 +184,8 @@ def _drive_for(scenario: Scenario, server: Server) -> Drive:
         warmup_ns=nanoseconds(load.warmup),
         timeout_ns=nanoseconds(scenario.request.timeout),
         max_error_rate=load.max_error_rate,
+        ttft_limit_ns=nanoseconds(sought.ttft),
+        e2e_limit_ns=nanoseconds(sought.e2e),
     )
 
 

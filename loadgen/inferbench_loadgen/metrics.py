@@ -13,10 +13,9 @@ from prometheus_client.registry import Collector
 from prometheus_client.utils import floatToGoString
 
 from inferbench_core.protocol import Assignment
-from inferbench_core.scoring import are_good
-from inferbench_core.successes import Successes
 from inferbench_core.usage import SLOWDOWNS
 from inferbench_loadgen.recorder import gaps_ns
+from inferbench_loadgen.tally import good_ones
 from inferbench_loadgen.telemetry.pages import GpuPage, Values
 from inferbench_loadgen.wire import Reply
 
@@ -159,10 +158,7 @@ class Metrics:
         self._input_tokens.labels(*labels).inc(sum(reply.input_tokens or 0 for reply in successes))
         self._output_tokens.labels(*labels).inc(int(tokens.sum()))
         if assignment.slo:
-            queue_us, ttft_us, e2e_us = np.round(np.array([queue_ns, ttft_ns, e2e_ns]) / 1000)
-            wrong, ones = np.array([reply.wrong for reply in successes], float), np.ones(len(successes))
-            ttft_us = ttft_us if streamed else ones * np.nan
-            good = are_good(Successes(queue_us, ttft_us, ones * 0, e2e_us, tokens, wrong, ones, ones), assignment.slo)
+            good = good_ones(successes, assignment.slo, streamed)
             self._good_requests.labels(*labels).inc(int(good.sum()))
             self._good_tokens.labels(*labels).inc(int(tokens[good].sum()))
 

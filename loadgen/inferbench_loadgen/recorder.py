@@ -7,6 +7,7 @@ from datetime import UTC, datetime, timedelta
 import numpy as np
 from numpy.typing import NDArray
 
+from inferbench_core.backlog import waits_by_part
 from inferbench_core.measurement import LATE_SEND_US, ClientHealth, Gaps, Measurement, Point, Rows, Totals
 from inferbench_core.statistics import round_to_three_digits
 from inferbench_core.successes import peak_concurrency, time_inside_us, window_shares
@@ -175,6 +176,7 @@ class Recorder:
             stuck=int(stuck.sum()),
             stuck_us=int(inside_us[stuck].sum()),
             peak_concurrency=peak_concurrency(rows),
+            waits=waits_by_part(rows, self.window.end_ns and window_us) if self.point.rate else [],
         )
 
 

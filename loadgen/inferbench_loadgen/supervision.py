@@ -35,12 +35,15 @@ class Worker(NamedTuple):
 async def supervise(
     lanes: list[Lane],
     start_ns: Callable[[], Awaitable[int]],
-    on_report: Callable[[Report], None],
+    on_report: Callable[[Report], bool],
     background: Executor,
 ) -> None:
-    """`start_ns` is asked once all workers are armed. Requests are built and reports taken in the `background`."""
+    """`start_ns` is asked once all workers are armed. Requests are built and reports taken in the `background`.
+
+    The point stops once `on_report` returns True.
+    """
     loop, armed = asyncio.get_running_loop(), asyncio.Barrier(len(lanes) + 1)
-    in_flight, stopping = [0] * len(lanes), asyncio.Event()
+    in_flight, overdue, stopping = [0] * len(lanes), [0] * len(lanes), asyncio.Event()
 
     async def command(workers: list[Worker]) -> None:
         await armed.wait()
@@ -54,9 +57,10 @@ async def supervise(
                 await armed.wait()
             if report.stopping:
                 stopping.set()
-            in_flight[number] = report.in_flight
-            report.in_flight = sum(in_flight)
-            await loop.run_in_executor(background, on_report, report)
+            in_flight[number], overdue[number] = report.in_flight, report.overdue
+            report.in_flight, report.overdue = sum(in_flight), sum(overdue)
+            if await loop.run_in_executor(background, on_report, report):
+                stopping.set()
 
     async with contextlib.AsyncExitStack() as stack:
         chores: list[asyncio.Task[None]] = []

@@ -30,6 +30,9 @@ class Drive(msgspec.Struct, frozen=True, kw_only=True):
     warmup_ns: int = 0
     timeout_ns: int
     max_error_rate: float
+    # In a search, a request is overdue once it has waited longer than this for its first token or for its end.
+    ttft_limit_ns: int = 0
+    e2e_limit_ns: int = 0
 
 
 class Turn(msgspec.Struct, array_like=True, gc=False):
@@ -105,6 +108,7 @@ class Report(msgspec.Struct):
     stopping: bool = False
     armed: bool = False  # it waits for the order to start
     ending: Ending | None = None
+    overdue: int = 0  # measured requests in flight that can no longer be good
 
 
 def frame(message: object) -> bytes:

@@ -134,7 +134,8 @@ class Worker:
             clients.tend(now_ns)
             over = pacer.is_over(now_ns)
             replies, clients.replies = clients.replies, []
-            self._report(Report(replies, window or pacer.window, sum(pacer.in_flight.values()), pacer.stopped_early))
+            in_flight, overdue = sum(pacer.in_flight.values()), clients.overdue(now_ns)
+            self._report(Report(replies, window or pacer.window, in_flight, pacer.stopped_early, overdue=overdue))
 
     def _report(self, report: Report) -> None:
         self._outbox += frame(report)

@@ -41,6 +41,10 @@ def with_load(**load):
     return simulated(scenario(**load))
 
 
+def searching(search=None, slo=None, **load):
+    return simulated(scenario(search=search or {}, **load), slo=slo or {"ttft": "200ms"})
+
+
 # A mistake, its path, and words of the remedy. `kubectl apply` and `inferbench plan` must both give them.
 MISTAKES = [
     ({"gpu": {}}, "spec.model", "equired"),
@@ -104,7 +108,22 @@ MISTAKES = [
     (reaching(headers=[{"name": "A", "value": "b\r\nC: d"}]), "spec.endpoint.headers[0].value", "one line"),
     (reaching(headers=[{"name": "A: b", "value": "c"}]), "spec.endpoint.headers[0].name", "a header's name"),
     (reaching(headers=[{"name": "Content-Length", "value": "1"}]), "spec.endpoint.headers[0].name", "itself"),
-    (with_load(concurrency=[1], rate=[1]), "spec.scenarios[0].load", "only one of concurrency, rate and speed"),
+    (with_load(concurrency=[1], rate=[1]), "spec.scenarios[0].load", "only one of concurrency, rate, search and speed"),
+    (searching(rate=[1]), "spec.scenarios[0].load", "only one of concurrency, rate, search and speed"),
+    (with_load(search={}), "spec", "add an slo with ttft, tpot or e2e"),
+    (simulated(scenario(search={}) | {"slo": {}}, slo={"ttft": "1s"}), "spec", "add an slo with ttft, tpot or e2e"),
+    (searching({"min": 200}), "spec.scenarios[0].load.search", "min must be below max"),
+    (searching({"min": 2.5, "max": 2}), "spec.scenarios[0].load.search", "min must be below max"),
+    (searching({"min": 0}), "spec.scenarios[0].load.search.min", "must be from 0.001"),
+    (searching({"precision": 5}), "spec.scenarios[0].load.search.precision", "must be from 0.01 to 0.5"),
+    (searching({"over": "speed"}), "spec.scenarios[0].load.search.over", "concurrency"),
+    (searching({"over": "concurrency", "min": 1.5}), "spec.scenarios[0].load.search", "whole numbers"),
+    (searching({"over": "concurrency", "max": 20_000}), "spec.scenarios[0].load.search", "up to 16384"),
+    (searching({"over": "concurrency"}, requests=199), "spec.scenarios[0].load", "at least search.max"),
+    (searching({"over": "concurrency"}, arrivals="constant"), "spec.scenarios[0].load", "add rate"),
+    (searching({"over": "concurrency"}, maxInFlight=8, workload=trace()), "spec.scenarios[0]", "bounds an open loop"),
+    (simulated(slo={"rate": 40}), "spec.slo", "add ttft, tpot or e2e"),
+    (simulated(slo={"ttft": "1s", "rate": 0}), "spec.slo.rate", "must be from 0.001"),
     (with_load(rate=[0]), "spec.scenarios[0].load.rate[0]", "must be from 0.001"),
     (with_load(rate=[2.5, 2.5]), "spec.scenarios[0].load.rate", "use repeats"),
     (with_load(speed=[1]), "spec.scenarios[0]", "add workload.trace"),
@@ -200,6 +219,10 @@ ODDITIES = [
     reaching(podSelector={"app.kubernetes.io/name": "llm"}) | {"cost": {"perGpuHour": 2, "currency": "INR"}},
     simulated(telemetry={"source": "amd", "url": "http://[::1]:5000/metrics"}, cost={"perGpuHour": 1.21}),
     with_load(requests=64),
+    searching({"min": 0.5, "max": 1, "precision": 0.01}, {"e2e": "9s", "rate": 0.5}, burstiness=2, maxInFlight=1),
+    searching(requests=1),
+    searching({"over": "concurrency", "min": 2.0, "max": 8}, requests=8, workload=trace()),
+    simulated(scenario(search={}) | {"slo": {"tpot": "35ms", "rate": 40}}),
     with_load(input_tokens="normal(550, 150)", output_tokens="64..512", rate=[0.5, 1, 2.5], requests=1, burstiness=1),
     with_load(workload=trace("configmap://data/trace.v2.jsonl"), maxInFlight=1, requests=1),
     with_load(workload=dataset("hf://datasets/org/name/a.parquet", "parquet", column="a b", outputTokens="8")),

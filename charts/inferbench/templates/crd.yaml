@@ -780,8 +780,8 @@ spec:
                           - message: 'must not name a value twice: use repeats to measure a point again'
                             rule: self.all(one, self.exists_one(other, other == one))
                           description: 'A closed loop, with a point for each value: that many clients, each sending its next
-                            request when the last one ends. Default: `[1, 4, 16, 64]`, unless there is a `rate`, a `speed`
-                            or a trace.'
+                            request when the last one ends. Default: `[1, 4, 16, 64]`, unless there is a `rate`, a `search`,
+                            a `speed` or a trace.'
                         rate:
                           items:
                             type: number
@@ -796,6 +796,42 @@ spec:
                             rule: self.all(one, self.exists_one(other, other == one))
                           description: 'An open loop, with a point for each value: that many requests a second, however slowly
                             they are answered.'
+                        search:
+                          properties:
+                            over:
+                              description: 'The kind of load to vary. Default: `rate`.'
+                              enum:
+                              - rate
+                              - concurrency
+                              type: string
+                            min:
+                              description: 'The lowest load to try. Default: `1`.'
+                              type: number
+                              x-kubernetes-validations:
+                              - message: must be from 0.001 to 100000
+                                rule: self >= 0.001 && self <= 100000.0
+                            max:
+                              description: 'The highest load to try. Default: `200`.'
+                              type: number
+                              x-kubernetes-validations:
+                              - message: must be from 0.001 to 100000
+                                rule: self >= 0.001 && self <= 100000.0
+                            precision:
+                              description: 'How close the answer should be, as a share of it. Halving it takes one more measurement.
+                                Default: `0.05`.'
+                              type: number
+                              x-kubernetes-validations:
+                              - message: must be from 0.01 to 0.5
+                                rule: self >= 0.01 && self <= 0.5
+                          type: object
+                          x-kubernetes-validations:
+                          - message: min must be below max; they default to 1 and 200
+                            rule: '(has(self.min) ? double(self.min) : 1.0) < (has(self.max) ? double(self.max) : 200.0)'
+                          - message: over concurrency, min and max must be whole numbers up to 16384
+                            rule: '!has(self.over) || self.over == ''rate'' || [(has(self.min) ? double(self.min) : 1.0),
+                              (has(self.max) ? double(self.max) : 200.0)].all(end, end == double(int(end)) && end <= 16384.0)'
+                          description: Finds the highest rate or concurrency that meets the SLO. New limits or a new attainment
+                            measure it again.
                         speed:
                           items:
                             type: number
@@ -860,14 +896,19 @@ spec:
                             rule: self >= 0.0 && self <= 1.0
                       type: object
                       x-kubernetes-validations:
-                      - message: give only one of concurrency, rate and speed
-                        rule: '[has(self.concurrency), has(self.rate), has(self.speed)].filter(given, given).size() <= 1'
+                      - message: give only one of concurrency, rate, search and speed
+                        rule: '[has(self.concurrency), has(self.rate), has(self.search), has(self.speed)].filter(given, given).size()
+                          <= 1'
                       - message: give only one of duration and requests
                         rule: '[has(self.duration), has(self.requests)].filter(given, given).size() <= 1'
                       - message: requests must be at least the highest concurrency, or that load is never reached
                         rule: '!has(self.requests) || !has(self.concurrency) || self.concurrency.all(c, c <= self.requests)'
-                      - message: 'arrivals and burstiness shape a rate: add rate'
-                        rule: has(self.rate) || !(has(self.arrivals) || has(self.burstiness))
+                      - message: requests must be at least search.max, or that concurrency is never reached
+                        rule: '!has(self.requests) || !(has(self.search) && has(self.search.over) && self.search.over == ''concurrency'')
+                          || (has(self.search.max) ? double(self.search.max) : 200.0) <= double(self.requests)'
+                      - message: 'arrivals and burstiness shape a rate: add rate, or search over it'
+                        rule: (has(self.rate) || has(self.search) && !(has(self.search) && has(self.search.over) && self.search.over
+                          == 'concurrency')) || !(has(self.arrivals) || has(self.burstiness))
                       - message: 'arrivals: gamma and burstiness go together'
                         rule: '!has(self.arrivals) || (self.arrivals == ''gamma'') == has(self.burstiness)'
                       description: How hard and how long to drive the engine.
@@ -901,10 +942,19 @@ spec:
                           x-kubernetes-validations:
                           - message: 'must be from 0 to 1: write 99% as 0.99'
                             rule: self >= 0.0 && self <= 1.0
+                        rate:
+                          type: number
+                          x-kubernetes-validations:
+                          - message: must be from 0.001 to 10000000
+                            rule: self >= 0.001 && self <= 10000000.0
+                          description: The demand to size for, in requests a second. `status.capacity` says how many replicas
+                            it needs.
                       type: object
                       x-kubernetes-validations:
                       - message: 'attainment needs a limit beside it: add ttft, tpot or e2e'
                         rule: '!has(self.attainment) || self.attainment == 0.99 || has(self.ttft) || has(self.tpot) || has(self.e2e)'
+                      - message: 'rate is the demand to serve within limits: add ttft, tpot or e2e'
+                        rule: '!has(self.rate) || has(self.ttft) || has(self.tpot) || has(self.e2e)'
                       description: Replaces the benchmark's `slo` whole; `{}` opts out.
                     repeats:
                       maximum: 30
@@ -918,11 +968,13 @@ spec:
                   - message: 'load.speed scales a trace''s arrival times: add workload.trace, or use load.rate'
                     rule: '!has(self.load) || !has(self.load.speed) || (has(self.workload) && has(self.workload.trace))'
                   - message: 'load.maxInFlight bounds an open loop: add load.rate, or remove it'
-                    rule: '!has(self.load) || !has(self.load.maxInFlight) || has(self.load.rate) || (has(self.workload) &&
-                      has(self.workload.trace)) && !has(self.load.concurrency)'
+                    rule: '!has(self.load) || !has(self.load.maxInFlight) || (has(self.load.rate) || has(self.load.search)
+                      && !(has(self.load.search) && has(self.load.search.over) && self.load.search.over == ''concurrency''))
+                      || (has(self.workload) && has(self.workload.trace)) && !has(self.load.concurrency) && !has(self.load.search)'
                   - message: load.requests must be at least the highest concurrency, which is 64 by default
                     rule: '!has(self.load) || !has(self.load.requests) || has(self.load.concurrency) || has(self.load.rate)
-                      || (has(self.workload) && has(self.workload.trace)) || self.load.requests >= 64'
+                      || has(self.load.search) || (has(self.workload) && has(self.workload.trace)) || self.load.requests >=
+                      64'
                 maxItems: 16
                 minItems: 1
                 type: array
@@ -959,15 +1011,24 @@ spec:
                     x-kubernetes-validations:
                     - message: 'must be from 0 to 1: write 99% as 0.99'
                       rule: self >= 0.0 && self <= 1.0
+                  rate:
+                    type: number
+                    x-kubernetes-validations:
+                    - message: must be from 0.001 to 10000000
+                      rule: self >= 0.001 && self <= 10000000.0
+                    description: The demand to size for, in requests a second. `status.capacity` says how many replicas it
+                      needs.
                 type: object
                 x-kubernetes-validations:
                 - message: 'attainment needs a limit beside it: add ttft, tpot or e2e'
                   rule: '!has(self.attainment) || self.attainment == 0.99 || has(self.ttft) || has(self.tpot) || has(self.e2e)'
+                - message: 'rate is the demand to serve within limits: add ttft, tpot or e2e'
+                  rule: '!has(self.rate) || has(self.ttft) || has(self.tpot) || has(self.e2e)'
                 description: The limits that a good request meets. Editing it scores the stored measurements again, and starts
-                  no pod.
+                  no pod, unless a `load.search` gets new limits.
               repeats:
-                description: 'How many times each point is measured. Figures are taken over the requests of all repeats. Default:
-                  `1`.'
+                description: 'How many times each point is measured. Figures are taken over the requests of all repeats. A
+                  search repeats only its answer. Default: `1`.'
                 maximum: 30
                 minimum: 1
                 type: integer
@@ -1204,6 +1265,10 @@ spec:
             - message: require names SLOMet, so add an slo with a limit
               rule: '!has(self.require) || !(''SLOMet'' in self.require) || has(self.slo) || has(self.scenarios) && self.scenarios.exists(each,
                 has(each.slo))'
+            - message: load.search looks for the highest load that meets an SLO, so add an slo with ttft, tpot or e2e
+              rule: '!has(self.scenarios) || self.scenarios.all(each, !has(each.load) || !has(each.load.search) || (has(each.slo)
+                ? (has(each.slo.ttft) || has(each.slo.tpot) || has(each.slo.e2e)) : has(self.slo) && (has(self.slo.ttft) ||
+                has(self.slo.tpot) || has(self.slo.e2e))))'
             - message: custom cannot take engine.dtype; give the server's own flag in engine.args
               rule: '!(has(self.engine) && has(self.engine.type) && self.engine.type == ''custom'' && has(self.engine) &&
                 has(self.engine.dtype))'
@@ -1747,6 +1812,9 @@ spec:
                     estimated:
                       description: Latencies and goodput come from a sample of the requests. Counts and throughput are exact.
                       type: boolean
+                    searchAnswer:
+                      description: This is the load that its scenario's search found.
+                      type: boolean
                     seconds:
                       description: The length of the measured windows, in total.
                       type: number
@@ -1979,7 +2047,8 @@ spec:
                           type: number
                           description: Their share of all requests, failures included.
                         sloMet:
-                          description: Whether the attainment reached its target.
+                          description: Whether the attainment reached its target, in a point that was not cut short and built
+                            no ever longer queue.
                           type: boolean
                         limits:
                           description: The limits that it was scored against.

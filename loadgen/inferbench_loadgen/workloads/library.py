@@ -3,6 +3,7 @@
 import os.path
 from collections.abc import Mapping
 
+from inferbench_core import search
 from inferbench_core.measurement import Point
 from inferbench_core.planning import points
 from inferbench_core.protocol import Assignment
@@ -53,8 +54,8 @@ class Library:
         if source := workload.dataset:
             assert self._count_tokens
             shelf, readers = self._shelves[self._reading(source)], self._readers(source)
-            needs = [spec.scenario(each.scenario).load.requests or len(shelf) for each in readers]
-            own = dataset.share_out(len(shelf), needs)[readers.index(point)]
+            needs = [spec.scenario(name).load.requests or len(shelf) for name, _ in readers]
+            own = dataset.share_out(len(shelf), needs)[readers.index((scenario.name, point.step or point))]
             return dataset.script(source, shelf, self._count_tokens, fresh, own, attempt > 1)
         assert self._prose
         if not workload.synthetic:
@@ -69,11 +70,15 @@ class Library:
         for shelf in self._shelves.values():
             shelf.close()
 
-    def _readers(self, source: Dataset) -> list[Point]:
-        """The points that send the same file's rows."""
+    def _readers(self, source: Dataset) -> list[tuple[str, Point | int]]:
+        """The points that send the same file's rows, with their scenarios. A search's are known by their step."""
         datasets = {scenario.name: scenario.workload.dataset for scenario in self._spec.scenarios}
         names = {name for name, other in datasets.items() if other and self._file(other) == self._file(source)}
-        return [point for point in points(self._spec) if point.scenario in names]
+        readers: list[tuple[str, Point | int]] = [(point.scenario, point) for point in points(self._spec)]
+        for scenario in self._spec.scenarios:
+            if scenario.load.search:
+                readers += [(scenario.name, step + 1) for step in range(search.budget(self._spec, scenario))]
+        return [reader for reader in readers if reader[0] in names]
 
     def _reading(self, source: Dataset) -> tuple[object, ...]:
         return self._file(source), source.format, source.column, source.multi_turn

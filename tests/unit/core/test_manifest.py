@@ -42,8 +42,8 @@ def test_an_unusual_spec_is_accepted_and_survives_being_stored(data):
         (simulated(slo={"tfft": "1s"}), "spec.slo.tfft: unknown field; did you mean ttft?"),
         (simulated(run_id="1"), "spec.run_id: unknown field; did you mean runId?"),
         (
-            simulated(scenario(search={})),
-            "spec.scenarios[0].load.search: unknown field; the fields here are concurrency, ",
+            simulated(scenario(ramp={})),
+            "spec.scenarios[0].load.ramp: unknown field; the fields here are concurrency, ",
         ),
         (simulated(scenario(concurrency=8)), "spec.scenarios[0].load.concurrency: must be a list"),
         (simulated(args=["--share", 0.9]), "spec.engine.args[1]: must be text: put the value in quotes"),

@@ -1,0 +1,135 @@
+"""Where to measure next, given which loads passed and failed: a bisection that no single verdict can mislead.
+
+It keeps a belief of where the limit lies, and measures in the middle of it. So a verdict that noise turned is outvoted
+by later ones, where plain halving would never look at the other half again. It depends on the verdicts and not on their
+order, so it also makes sense of loads that it would not have chosen.
+"""
+
+import math
+from collections.abc import Mapping
+from typing import NamedTuple
+
+import numpy as np
+
+from inferbench_core.scenario import Search
+from inferbench_core.statistics import Floats, significant
+
+SPARE_MEASUREMENTS = 5  # beyond those of plain halving
+CONFIRMATIONS = 2
+# In units of the precision: how far noise is taken to move the limit, and how finely loads and limits are told apart.
+NOISE = 0.6
+LOAD_STEP = 1 / 4
+LIMIT_STEP = 1 / 10
+FLUKE_CHANCE = 0.002  # of a verdict that has nothing to do with the load
+OUTSIDE_CHANCE = 0.04  # of a limit below `min`, and of one above `max`
+SURE = 0.97
+UNCONFIRMED_WORTH = 0.3
+CANDIDATES = 12
+
+
+class Tried(NamedTuple):
+    times: int = 0
+    passes: int = 0
+    holds: bool = False
+    """Whether its measurements pass when pooled."""
+
+
+Trials = Mapping[float, Tried]
+
+
+class Move(NamedTuple):
+    next_load: float | None
+    """None once the search is over."""
+    answer: float | None = None
+
+
+def budget(search: Search, repeats: int) -> int:
+    """The most measurements that a search takes. A repeat may unseat the answer, so each gets room for two."""
+    places = math.log(search.max / search.min) / math.log1p(search.precision)
+    if search.over == "concurrency":
+        places = min(places, search.max - search.min + 1)
+    return math.ceil(math.log2(max(places, 2))) + SPARE_MEASUREMENTS + 2 * (repeats - 1)
+
+
+def move(search: Search, repeats: int, trials: Trials) -> Move:
+    belief, left = Belief(search, trials), budget(search, repeats) - sum(each.times for each in trials.values())
+    held = sorted(load for load, each in trials.items() if each.holds)
+
+    def lacking(load: float) -> int:
+        return max(CONFIRMATIONS - support(trials, load), repeats - trials.get(load, Tried()).times, 0)
+
+    def promise(load: float) -> float:
+        return belief.chance_to_be_right(load, lacking(load)) * (1 if lacking(load) <= left else UNCONFIRMED_WORTH)
+
+    if left <= 0:
+        return Move(None, max(held, key=promise, default=None))
+    if not held and (left <= CONFIRMATIONS or belief.nearest[0] == search.min):
+        return Move(search.min if _is_open(trials, search.min) else None)
+    is_sure = any(belief.chance_to_be_right(load) >= SURE and is_bracketed(search, trials, load) for load in held)
+    probe = next((load for load in belief.nearest[:2] if _is_open(trials, load)), None)
+    if probe and not is_sure and left > CONFIRMATIONS + 2 * (repeats - 1):
+        return Move(probe)
+    untried = [load for load in belief.nearest if load not in trials]
+    if not (candidates := held + untried * (not is_sure)):
+        return Move(search.min if _is_open(trials, search.min) else None)
+    if lacking(best := max(candidates, key=promise)):
+        return Move(best)
+    above = [load for load in untried if load > best and not is_bracketed(search, trials, best)]
+    return Move(above[0]) if above else Move(None, best)
+
+
+def support(trials: Trials, load: float) -> int:
+    """The measurements that speak for a load: its own, and those that passed at a higher one."""
+    return trials.get(load, Tried()).times + sum(each.passes for other, each in trials.items() if other > load)
+
+
+def is_bracketed(search: Search, trials: Trials, load: float) -> bool:
+    """Whether a load failed within the precision above this one, or there is none to try."""
+    reach = max(load * (1 + search.precision), load + (search.over == "concurrency"))
+    return load == search.max or any(load < other <= reach and not each.holds for other, each in trials.items())
+
+
+def _is_open(trials: Trials, load: float) -> bool:
+    """One that passed once and fails when pooled gets a deciding measurement."""
+    tried = trials.get(load, Tried())
+    return tried.times < CONFIRMATIONS + (tried.passes > 0 and not tried.holds)
+
+
+class Belief:
+    """How likely each limit is. The limit is the load that passes half of the time."""
+
+    def __init__(self, search: Search, trials: Trials) -> None:
+        self._search, self._is_whole, margin = search, search.over == "concurrency", (1 + search.precision) ** 3
+        self._limits = limits = self._spaced(search.min / margin, (search.max + self._is_whole) * margin, LIMIT_STEP)
+        weights = np.ones(len(limits))
+        for outside in (limits < search.min, limits > search.max):
+            weights[outside] = max(OUTSIDE_CHANCE * len(limits) / outside.sum(), 1)
+        for load, each in sorted(trials.items()):
+            chance = self._chance_to_pass(load)
+            weights *= chance**each.passes * (1 - chance) ** (each.times - each.passes)
+        self._weights = weights / weights.sum()
+        self.nearest = self._loads_near(limits[np.searchsorted(np.cumsum(self._weights), 0.5)])
+        """The loads around the belief's median, nearest first."""
+
+    def chance_to_be_right(self, load: float, further_passes: int = 0) -> float:
+        """That the load lies within the precision of the true answer, and passes so many more times."""
+        answers = np.minimum(np.floor(self._limits) if self._is_whole else self._limits, self._search.max)
+        is_right = np.abs(load - answers) <= self._search.precision * answers
+        return float((self._weights * self._chance_to_pass(load) ** further_passes)[is_right].sum())
+
+    def _chance_to_pass(self, load: float) -> Floats:
+        deviations = np.log(self._limits / load) / (NOISE * math.log1p(self._search.precision))
+        steady = 0.5 + 0.5 * np.tanh(0.85 * deviations)  # within 0.01 of the normal distribution
+        return np.asarray(FLUKE_CHANCE + (1 - 2 * FLUKE_CHANCE) * steady)
+
+    def _loads_near(self, limit: float) -> list[float]:
+        search = self._search
+        loads = self._spaced(search.min, search.max, LOAD_STEP)
+        loads = np.unique(loads.round()) if self._is_whole else loads
+        nearest = loads[np.argsort(np.abs(np.log(loads / limit)), kind="stable")[:CANDIDATES]].tolist()
+        digits = 5 if self._is_whole else 3 if search.precision >= 0.04 else 4
+        rounded = (load if load in (search.min, search.max) else significant(load, digits) for load in nearest)
+        return [load for load in rounded if search.min <= load <= search.max]
+
+    def _spaced(self, low: float, high: float, step: float) -> Floats:
+        return np.geomspace(low, high, math.ceil(math.log(high / low) / math.log1p(self._search.precision) / step) + 1)

@@ -1,0 +1,31 @@
+"""What `slo.rate` needs: a linear extrapolation from the best point of one engine."""
+
+import math
+
+from inferbench_core.results import Capacity, Result
+from inferbench_core.scenario import Scenario
+from inferbench_core.scoring import meets_slo
+from inferbench_core.spec import Spec
+from inferbench_core.statistics import significant
+
+
+def capacity(spec: Spec, best: Result, gpu_count: int) -> Capacity | None:
+    scenario = spec.scenario(best.scenario)
+    slo, rate = spec.slo_of(scenario), _served_rate(scenario, best)
+    if not (slo and slo.rate and rate and meets_slo(best)):
+        return None
+    replicas = math.ceil(significant(slo.rate / rate))  # rounded first, so that 2.1 / 0.7 is 3
+    return Capacity(
+        scenario=best.scenario,
+        rate_per_replica=rate,
+        replicas=replicas,
+        gpus=replicas * gpu_count or None,
+        cost_per_hour=significant(replicas * best.cost.per_hour) if best.cost else None,
+    )
+
+
+def _served_rate(scenario: Scenario, best: Result) -> float:
+    """A rate that was held for a set time is exact, where its throughput varies with the window's edges."""
+    if best.rate and scenario.load.duration and not scenario.workload.has_turns:
+        return best.rate
+    return min(best.throughput.requests_per_second, best.rate or math.inf)
