@@ -11,6 +11,7 @@ import yaml
 
 from integration.pod_runner import PodRunner
 from support.kube import OURS, Cluster
+from support.s3 import serving_s3
 from support.system import CACHE, ROOT, background, eventually, free_port
 
 
@@ -20,6 +21,22 @@ def offline_hub():
     with pytest.MonkeyPatch.context() as patch:
         patch.setenv("HF_HUB_OFFLINE", "1")
         yield
+
+
+@pytest.fixture(scope="session")
+def s3_server(tmp_path_factory):
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setenv("AWS_EC2_METADATA_DISABLED", "true")
+        with serving_s3(tmp_path_factory.mktemp("s3")) as variables:
+            yield variables
+
+
+@pytest.fixture
+def s3(s3_server, monkeypatch):
+    """The variables that reach `s3://bucket`, which are also set."""
+    for name, value in s3_server.items():
+        monkeypatch.setenv(name, value)
+    return s3_server
 
 
 def write_kubeconfig(path, port, token):

@@ -1,6 +1,8 @@
 """Plays scheduler and kubelet for a bare control plane: each pod is a real process on a loopback address of its own."""
 
+import base64
 import itertools
+import os
 import subprocess
 import sys
 import threading
@@ -9,6 +11,7 @@ from dataclasses import dataclass
 import httpx
 
 HOLD = "test.inferbench.dev/hold"
+HELD = {"podTemplate": {"metadata": {"labels": {HOLD: "true"}}}}
 
 
 @dataclass
@@ -76,7 +79,15 @@ class PodRunner(threading.Thread):
         log = self.folder / f"{uid}.log"
         with log.open("wb") as output:
             command = [sys.executable, *container["command"][1:], *arguments]
-            self.running[uid] = Running(subprocess.Popen(command, stdout=output, stderr=output), address, log)
+            process = subprocess.Popen(command, stdout=output, stderr=output, env=self.environment(pod))
+            self.running[uid] = Running(process, address, log)
+
+    def environment(self, pod):
+        found = {name: value for name, value in os.environ.items() if not name.startswith("AWS_")}
+        for source in pod["spec"]["containers"][0].get("envFrom", []):
+            path = f"/api/v1/namespaces/{pod['metadata']['namespace']}/secrets/{source['secretRef']['name']}"
+            found |= {key: base64.b64decode(text).decode() for key, text in self.http.get(path).json()["data"].items()}
+        return found
 
     def report(self, path, pod, running):
         container, code = pod["spec"]["containers"][0], running.process.poll()

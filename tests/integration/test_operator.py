@@ -9,12 +9,11 @@ import httpx
 import pytest
 
 from inferbench_core.measurement import decode
-from integration.pod_runner import HOLD
+from integration.pod_runner import HELD
 from support.kube import conditions, measuring, reason, uids
 from support.specs import MODEL, dataset, on_gpu, scenario, simulated
 from support.system import eventually, free_port
 
-HELD = {"podTemplate": {"metadata": {"labels": {HOLD: "true"}}}}
 TWO_POINTS = scenario(concurrency=[1, 2], duration="3s", warmup="0s")
 
 

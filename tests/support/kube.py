@@ -97,6 +97,15 @@ class Namespace:
     def finished(self, name="test"):
         return self.until(lambda status: conditions(status)["Finished"] == "True", name)
 
+    def create_secret(self, name, values):
+        self.kubectl("create", "secret", "generic", name, *(f"--from-literal={key}={values[key]}" for key in values))
+
+    def miss_slots(self, name="test"):
+        """As if the operator had been away since 2020. Waits for the run that this starts."""
+        before, patch = self.status(name)["run"], json.dumps({"status": {"nextRunAt": "2020-01-01T00:00:00Z"}})
+        self.kubectl("patch", f"{self.plural}/{name}", "--subresource=status", "--type=merge", "-p", patch)
+        return eventually(lambda: (status := self.status(name))["run"] != before and status)
+
     def until_no_pods(self, name="test"):
         eventually(lambda: not self.children("pods", name=name) and not self.children("jobs", name=name))
 
@@ -125,8 +134,12 @@ def conditions(status):
     return {condition["type"]: condition["status"] for condition in status.get("conditions", [])}
 
 
-def reason(status):
-    return next(condition["reason"] for condition in status["conditions"] if condition["type"] == "Ready")
+def condition(status, kind):
+    return next(each for each in status["conditions"] if each["type"] == kind)
+
+
+def reason(status, kind="Ready"):
+    return condition(status, kind)["reason"]
 
 
 def measuring(concurrency):

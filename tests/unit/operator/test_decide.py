@@ -6,69 +6,35 @@ from datetime import timedelta
 import pytest
 
 from inferbench_core.engine_log import log_of
-from inferbench_core.measurement import Point
 from inferbench_core.mistakes import parse_spec
 from inferbench_core.planning import resolve
 from inferbench_core.protocol import LoadgenState, RunPlan, combined
-from inferbench_core.status import Failure, Status
+from inferbench_core.status import Failure
 from inferbench_operator.decide import decide
 from inferbench_operator.events import events
-from inferbench_operator.identity import Family, Owner
-from inferbench_operator.manifests import engine_pod, loadgen_job
-from inferbench_operator.pod_parts import Image
-from inferbench_operator.snapshot import Bind, Commit, Create, Delete, Release, Snapshot, Start
+from inferbench_operator.snapshot import Bind, Commit, Create, Delete, Release, Start
 from support.pipeline import NOW, measurement, reply
+from support.snapshots import (
+    ACCEPTED,
+    ARMED,
+    ARMING,
+    DONE,
+    FAMILY,
+    FIRST,
+    IDLE,
+    JOB,
+    NEW,
+    SENDING,
+    SPEC,
+    UNREACHABLE,
+    after,
+    engine,
+    exited,
+    healthy,
+    loadgen,
+    starting,
+)
 from support.specs import reaching, simulated
-
-SPEC = parse_spec(simulated(gpu={"model": "A30"}))
-NEW = Snapshot(NOW, Image("inferbench"), "token", Owner("team", "first", "uid"), 1, Status(), SPEC)
-ACCEPTED = replace(NEW, status=decide(NEW).status)
-FAMILY = Family(NEW.owner, ACCEPTED.status.run.id, 1)
-FIRST = Point(scenario="chat", concurrency=1, repeat=1)
-UNREACHABLE = Failure(reason="Unreachable", message="It does not answer.")
-
-
-def running(manifest, role, **status):
-    well = {
-        "phase": "Running",
-        "podIP": "fd00::1",
-        "conditions": [{"type": "Ready", "status": "True"}],
-        "containerStatuses": [{"name": role, "state": {"running": {}}}],
-    }
-    metadata, spec = (
-        manifest["metadata"] | {"uid": role, "creationTimestamp": NOW.isoformat()},
-        manifest["spec"] | {"nodeName": "node"},
-    )
-    return {"kind": "Pod", "metadata": metadata, "spec": spec, "status": well | status}
-
-
-JOB = loadgen_job(FAMILY, resolve(SPEC), NEW.image, 60)
-
-
-def engine(**status):
-    return running(engine_pod(FAMILY, resolve(SPEC), NEW.image, 60), "engine", **status)
-
-
-def loadgen(**status):
-    return running(JOB["spec"]["template"], "loadgen", **status)
-
-
-def exited(name, code):
-    return [{"name": name, "state": {"terminated": {"exitCode": code, "message": "key=hunter2"}}}]
-
-
-def healthy(**changes):
-    seen = replace(
-        ACCEPTED,
-        plan=RunPlan(benchmark="first", spec=resolve(SPEC), token="token"),
-        job=JOB,
-        children=[JOB, engine()],
-        loadgen_pods=[loadgen()],
-        engine_pod=engine(),
-        loadgen=LoadgenState(ready=True, bound=True),
-        labels_by_node={"node": {"nvidia.com/gpu.product": "NVIDIA-A30"}},
-    )
-    return replace(seen, **{"status": decide(seen).status} | changes)
 
 
 def test_the_run_is_written_before_anything_is_made():
@@ -93,13 +59,6 @@ def test_each_state_of_the_load_generator_has_one_next_step(state, expected):
     decision = decide(seen)
     assert [type(action) for action in decision.actions] == expected
     assert decide(replace(seen, status=decision.status)) == decision
-
-
-IDLE = LoadgenState(ready=True, bound=True)
-ARMING = IDLE.replace(point=FIRST, busy=True)
-ARMED = ARMING.replace(armed=True)
-SENDING = ARMED.replace(signalled=True)
-DONE = SENDING.replace(busy=False, measured=True)
 
 
 @pytest.mark.parametrize(
@@ -210,14 +169,6 @@ def unscheduled(message, **pod_spec):
     why = {"type": "PodScheduled", "status": "False", "message": message}
     pod = engine(phase="Pending", conditions=[why], containerStatuses=[])
     return starting(pod | {"spec": pod["spec"] | {"nodeName": None, **pod_spec}})
-
-
-def starting(pod):
-    return {"engine_pod": pod, "loadgen": LoadgenState(ready=True)}
-
-
-def after(**time):
-    return {"now": NOW + timedelta(**time)}
 
 
 LOADING = starting(engine(conditions=[]))
