@@ -7,6 +7,7 @@ from typing import BinaryIO, NamedTuple, TypeVar
 
 import click
 
+from inferbench_cli.table import printable
 from inferbench_core import locations
 from inferbench_core.manifest import MAX_MANIFEST_BYTES, Benchmark, Suite, parse_manifest
 from inferbench_core.mistakes import ManifestError
@@ -18,6 +19,9 @@ Command = TypeVar("Command", bound=Callable[..., None])
 
 class BadInputError(click.ClickException):
     exit_code = 2
+
+    def format_message(self) -> str:
+        return printable(self.message)
 
 
 class Machine(NamedTuple):

@@ -1,6 +1,7 @@
 """The commands. Data goes to stdout and progress to stderr; exit status 1 is a failed run and 2 is bad input."""
 
 from importlib import import_module
+from keyword import iskeyword
 
 import click
 
@@ -9,7 +10,10 @@ from inferbench_cli import DISTRIBUTION
 COMMANDS = {
     "plan": "Validate a manifest offline, and show what it would do.",
     "run": "Run a manifest with no cluster.",
+    "watch": "Follow a run until it ends; the exit status is its verdict.",
     "report": "Show results as tables and charts, or as data.",
+    "compare": "Show how two sources differ, and whether that is noise.",
+    "import": "Make a results folder from a result of vllm bench serve.",
 }
 
 
@@ -20,7 +24,8 @@ class Commands(click.Group):
         return list(COMMANDS)
 
     def get_command(self, context: click.Context, name: str) -> click.Command | None:
-        return import_module(f"inferbench_cli.commands.{name}").command if name in COMMANDS else None
+        module = name + "_" * iskeyword(name)
+        return import_module(f"inferbench_cli.commands.{module}").command if name in COMMANDS else None
 
     def format_commands(self, context: click.Context, formatter: click.HelpFormatter) -> None:
         with formatter.section("Commands"):

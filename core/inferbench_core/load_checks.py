@@ -183,6 +183,17 @@ def rows_sampled(evidence: Evidence) -> str | None:
     )
 
 
+def imported(evidence: Evidence) -> str | None:
+    if not (origin := evidence.repeats[0].imported):
+        return None
+    return (
+        f"Measured by {origin.tool}, so nothing shows that its client kept up, and a wait for a free client does not "
+        "count against the SLO."
+        + " The file has no send times, so peakConcurrency is a lower bound."
+        * (not origin.has_send_times)
+    )
+
+
 CHECKS: dict[str, Check] = {
     "TooManyErrors": too_many_errors,
     "StuckRequests": stuck_requests,
@@ -196,4 +207,5 @@ CHECKS: dict[str, Check] = {
     "PodChanged": pod_changed,
     "PromptsReused": prompts_reused,
     "RowsSampled": rows_sampled,
+    "Imported": imported,
 }

@@ -224,6 +224,13 @@ class Telemetry(Model):
         return self.replace(engine=sorted([*self.engine, *samples], key=lambda sample: sample.at_us))
 
 
+class Imported(Model):
+    """Of a measurement that another tool made. It has no queue times, and nothing on its client's health."""
+
+    tool: str
+    has_send_times: bool
+
+
 class Measurement(Model):
     format_version: Literal[1] = 1
     point: Point
@@ -245,6 +252,11 @@ class Measurement(Model):
     gaps: Gaps = Gaps()
     client: ClientHealth = ClientHealth()
     telemetry: Telemetry = Telemetry()
+    imported: Imported | None = None
+
+    @property
+    def has_queue_times(self) -> bool:
+        return not (self.point.concurrency or self.imported)
 
 
 def encode(measurement: Measurement) -> bytes:

@@ -104,7 +104,7 @@ def _figures(repeats: list[Measurement], successes: Successes, scenario: Scenari
         tpot_ms=distribution_ms(*successes.measured(successes.tpot_us)),
         itl_ms=gap_distribution_ms([measurement.gaps for measurement in repeats]),
         e2e_ms=distribution_ms(*successes.measured(successes.e2e_us)),
-        queue_ms=None if repeats[0].point.concurrency else distribution_ms(*successes.measured(successes.queue_us)),
+        queue_ms=distribution_ms(*successes.measured(successes.queue_us)) if repeats[0].has_queue_times else None,
         throughput=_throughput(repeats, successes, seconds),
         goodput=_goodput(repeats, successes, slo, requests, seconds) if slo else None,
     )
@@ -117,7 +117,7 @@ def _throughput(repeats: list[Measurement], successes: Successes, seconds: float
     peaks = [
         max(repeat.totals.tokens_by_second[: repeat.window_us // 1_000_000], default=0)
         for repeat in repeats
-        if repeat.window_us >= 1_000_000
+        if repeat.window_us >= 1_000_000 and not (repeat.imported and not repeat.imported.has_send_times)
     ]
 
     def median(values: np.ndarray) -> float | None:

@@ -6,10 +6,10 @@ import click
 
 from inferbench_cli import sources
 from inferbench_cli.inputs import BadInputError
-from inferbench_cli.sources.options import places_options, slo_option
+from inferbench_cli.sources.options import loaded, places_options, slo_option
 from inferbench_cli.study import Study
-from inferbench_cli.table import printable
 from inferbench_core.scenario import Slo
+from inferbench_loadgen.artifacts import layout
 
 
 def _module(name: str) -> Callable[[Study], str]:
@@ -20,6 +20,8 @@ def _module(name: str) -> Callable[[Study], str]:
 # The first is the default.
 FORMATS: dict[str, Callable[[Study], str]] = {
     "json": _module("formats.resources"),
+    "csv": _module("formats.spreadsheet"),
+    "vllm": _module("formats.vllm"),
 }
 SUFFIXES = {".json": "json", ".csv": "csv", ".md": "markdown", ".html": "html", ".htm": "html"}
 
@@ -39,9 +41,9 @@ SUFFIXES = {".json": "json", ".csv": "csv", ".md": "markdown", ".html": "html", 
 @places_options
 def command(texts: tuple[str, ...], slo: Slo | None, form: str | None, output: str, places: sources.Places) -> None:
     """Show the results of each SOURCE: a results folder, an artifacts URL, ibench/NAME or isuite/NAME."""
-    study = sources.load(texts, places, slo)
-    for note in study.notes:
-        click.echo(printable(note), err=True)
+    if Path(output).name == layout.RESULT and Path(output).exists():
+        raise BadInputError(f"{output} has the name of a stored result, which is never replaced; choose another")
+    study = loaded(texts, places, slo)
     form = form or SUFFIXES.get(Path(output).suffix.lower())
     text = FORMATS.get(form or "", next(iter(FORMATS.values())))(study)
     content = (text if text.endswith("\n") else text + "\n").encode(errors="replace")

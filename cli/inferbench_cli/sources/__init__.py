@@ -66,5 +66,6 @@ def load(sources: Iterable[str], places: Places | None = None, slo: Slo | None =
 
 
 def _study(source: Source, slo: Slo | None) -> Study:
-    study = Study(source.name, source.entries(None), source.resources, source.notes)
+    unseen = [f"The operator has not yet seen the last change to {source.name}."] * (not source.is_seen)
+    study = Study(source.name, source.entries(None), source.resources, source.notes + unseen)
     return rescoring.rescored(study, source, slo) if slo else study

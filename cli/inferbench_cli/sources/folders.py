@@ -8,7 +8,7 @@ from pathlib import Path
 from pydantic import TypeAdapter
 
 from inferbench_cli.inputs import BadInputError, stored_at
-from inferbench_cli.sources.source import NoResultsError, Places, Source, not_started, with_status
+from inferbench_cli.sources.source import NoResultsError, Places, Source, with_status, without_a_run
 from inferbench_cli.study import Entry
 from inferbench_core.cells import SUITE_LABEL, VALUES_ANNOTATION, Values
 from inferbench_core.measurement import Measurement, MeasurementError
@@ -29,7 +29,8 @@ def find(text: str, places: Places) -> Source:
         match _newest(folder):
             case StoredRun() as run:
                 resources = [with_status(run.benchmark.resource, run.status)]
-                return Source(run.benchmark.name, resources, run.status, lambda _: [_entry(run, {})])
+                notes = [f"Of the runs in {text}, this is the newest: {run.folder}."] * (run.folder != folder)
+                return Source(run.benchmark.name, resources, run.status, lambda _: [_entry(run, {})], notes=notes)
             case StoredSuite() as suite:
                 return _of_suite(suite)
         return _of_several(text, folder)
@@ -61,7 +62,10 @@ def _of_suite(stored: StoredSuite) -> Source:
                 for cell in stored.suite.cells
                 if names is None or cell.name in names
             ]
-        return [_entry(run, cell.values) if isinstance(run, StoredRun) else not_started(cell) for cell, run in found]
+        return [
+            _entry(run, cell.values) if isinstance(run, StoredRun) else without_a_run(cell, stored.status)
+            for cell, run in found
+        ]
 
     resources = [with_status(stored.suite.resource, stored.status)]
     return Source(stored.suite.name, resources, stored.status, entries, stored.suite)
@@ -71,19 +75,22 @@ def _of_several(text: str, folder: Folder) -> Source:
     """The artifacts of a suite's cells, or any folder of benchmarks."""
     below = {name: _newest(folder / name) for name in folder.names() if not name.startswith(".")}
     runs = [run for run in below.values() if isinstance(run, StoredRun)]
-    suites = [name for name, found in below.items() if isinstance(found, StoredSuite)]
+    inner = [name for name, found in below.items() if not isinstance(found, StoredRun) and (folder / name).names()]
+    names = ", ".join(inner[:MAX_NAMED_FOLDERS]) + f" and {len(inner) - MAX_NAMED_FOLDERS} more" * (
+        len(inner) > MAX_NAMED_FOLDERS
+    )
     if not runs:
-        inner = suites or [name for name in below if (folder / name).names()]
-        names = ", ".join(inner[:MAX_NAMED_FOLDERS]) + ", ..." * (len(inner) > MAX_NAMED_FOLDERS)
         advice = f"; name a folder in it ({names}), if that has them" * bool(inner)
         raise NoResultsError(f"{text} holds no {layout.RESULT}, and no finished run{advice}")
     runs.sort(key=lambda run: run.status.run.started_at.timestamp() if run.status.run else 0)
-    notes = [f"The suite in {folder / name} is left out; name it as a source of its own." for name in suites]
+    notes = [f"Left out of {text}, as they hold a suite or no finished run: {names}."] * bool(inner)
     owners = {(run.benchmark.resource["metadata"].get("labels") or {}).get(SUITE_LABEL) for run in runs}
     if suite := owners.pop() if len(owners) == 1 else None:
         axes = _values(runs[-1]).keys()
         earlier, runs = len(runs), [run for run in runs if _values(run).keys() == axes]
-        notes += [f"Left out: {earlier - len(runs)} cells from when {suite} had other axes."] * (earlier > len(runs))
+        notes += [f"Left out: the cells from when {suite} had other axes ({earlier - len(runs)})."] * (
+            earlier > len(runs)
+        )
     entries = [_entry(run, _values(run) if suite else {}) for run in runs]
     if len({entry.name for entry in entries}) < len(entries):
         entries = [_entry(run, {}, str(run.folder).removeprefix(f"{folder}/")) for run in runs]

@@ -1,14 +1,17 @@
 """The options of every command that takes a SOURCE."""
 
 import functools
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from typing import Any
 
 import click
 
 from inferbench_cli.inputs import Volumes, folders_option
+from inferbench_cli.sources import Places, load
 from inferbench_cli.sources.rescoring import EXAMPLE, parse_slo
-from inferbench_cli.sources.source import Places
+from inferbench_cli.study import Study
+from inferbench_cli.table import printable
+from inferbench_core.scenario import Slo
 
 slo_option = click.option(
     "--slo",
@@ -33,3 +36,11 @@ def places_options(command: Callable[..., None]) -> Callable[..., None]:
         command(places=Places(claims, namespace, context, kubeconfig), **others)
 
     return with_places
+
+
+def loaded(texts: Iterable[str], places: Places, slo: Slo | None) -> Study:
+    """With its notes on stderr."""
+    study = load(texts, places, slo)
+    for note in study.notes:
+        click.echo(printable(note), err=True)
+    return study

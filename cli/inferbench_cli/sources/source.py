@@ -5,12 +5,14 @@ from dataclasses import dataclass, field
 
 from inferbench_cli.inputs import BadInputError, Volumes
 from inferbench_cli.study import Entry
+from inferbench_core import conditions
 from inferbench_core.cells import Cell
 from inferbench_core.manifest import Suite
 from inferbench_core.measurement import Measurement
 from inferbench_core.planning import resolve
 from inferbench_core.schema import Json
-from inferbench_core.status import Standing, Status
+from inferbench_core.status import Failure, Standing, Status
+from inferbench_core.suite_status import SuiteStatus
 
 
 class NoResultsError(BadInputError):
@@ -42,14 +44,21 @@ class Source:
     """Reads them all, or of a suite the cells with these names."""
     suite: Suite | None = None
     notes: list[str] = field(default_factory=list)
+    is_seen: bool = True
+    """False until the operator has seen the last change, as `status` is then that of an earlier spec."""
 
 
 def no_measurements() -> Iterator[Measurement]:
     return iter(())
 
 
-def not_started(cell: Cell) -> Entry:
-    return Entry(cell.name, cell.values, resolve(cell.spec), Status(), no_measurements)
+def without_a_run(cell: Cell, of_suite: SuiteStatus) -> Entry:
+    """It has not started, or its suite says why it never will."""
+    status, known = Status(), next((each for each in of_suite.cells if each.name == cell.name), None)
+    if known and known.phase == "Failed" and of_suite.run:
+        failure = Failure(reason=known.reason, message=known.message or known.reason)
+        status = conditions.failed(status.replace(failure=failure), failure, {}, of_suite.run.started_at)
+    return Entry(cell.name, cell.values, resolve(cell.spec), status, no_measurements)
 
 
 def with_status(resource: Json, status: Standing) -> Json:

@@ -51,12 +51,14 @@ def _requests(measurement: Measurement) -> pd.DataFrame:
         {name: pd.array(column, "Int64") for name, column in rows if name.endswith(("_us", "_tokens"))}
     )
     error = pd.Series(rows.error, dtype="string")
+    if measurement.imported and not measurement.imported.has_send_times:
+        numbers["sent_us"] = pd.array([None] * len(rows), "Int64")
     e2e_us = numbers.e2e_us.where(error.isna())
     frame = pd.DataFrame(
         {
             **_point_columns(point, numbers.index),
             "sent_at": pd.Timestamp(measurement.started_at) + pd.to_timedelta(numbers.sent_us, unit="us"),
-            "queue_ms": numbers.queue_us.mask(np.full(len(rows), bool(point.concurrency))) / 1000,
+            "queue_ms": numbers.queue_us.mask(np.full(len(rows), not measurement.has_queue_times)) / 1000,
             "ttft_ms": numbers.ttft_us / 1000,
             "tpot_ms": (e2e_us - numbers.ttft_us) / (numbers.output_tokens - 1).replace(0, pd.NA) / 1000,
             "e2e_ms": e2e_us / 1000,

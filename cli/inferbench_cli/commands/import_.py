@@ -1,0 +1,48 @@
+from pathlib import Path
+from typing import BinaryIO
+
+import click
+
+from inferbench_cli import resuming, table
+from inferbench_cli.importing import benchmark, records
+from inferbench_cli.inputs import BadInputError
+from inferbench_cli.sources.options import slo_option
+from inferbench_core.scenario import Slo
+from inferbench_loadgen.artifacts import layout
+from inferbench_loadgen.artifacts.folder import DiskFolder
+
+
+@click.command("import")
+@click.argument("files", metavar="FILE...", type=click.File("rb"), nargs=-1, required=True)
+@click.option(
+    "-o", "--output", type=click.Path(file_okay=False, path_type=Path), required=True, help="The results folder."
+)
+@click.option("--name", help="The benchmark's name.  [default: the folder's]")
+@slo_option
+@click.option("--overwrite", is_flag=True, help="Replace the results that the folder holds.")
+def command(files: tuple[BinaryIO, ...], output: Path, name: str | None, slo: Slo | None, overwrite: bool) -> None:
+    """Make a results folder from what `vllm bench serve --save-result --save-detailed` wrote.
+
+    Several results, such as those of a sweep, become the points and repeats of one benchmark.
+    """
+    found = [
+        record
+        for file in files
+        for record in records.read(getattr(file, "name", "-"), file.read(records.MAX_FILE_BYTES + 1))
+    ]
+    name = name or benchmark.slug(output.resolve().name, 63) or "imported"
+    run, folder = benchmark.assemble(name, found, slo, resuming.now()), DiskFolder(output)
+    try:
+        if not overwrite and {*resuming.OF_A_RUN, layout.MEASUREMENTS} & set(folder.names()):
+            raise BadInputError(f"{output} holds earlier results; choose another folder with -o, or add --overwrite")
+        resuming.start_over(output, run.benchmark)
+        for number, measurement in enumerate(run.measurements, 1):
+            layout.write_measurement(folder, number, measurement)
+        layout.write_tables(folder, run.measurements)
+        layout.write_result(folder, run.benchmark.resource, run.status)
+    except OSError as error:
+        raise BadInputError(f"cannot write to {output}: {error.strerror}") from None
+    click.echo(table.render(name, run.status))
+    click.echo(
+        table.printable("\n".join(["", *benchmark.agreement(run, found), f"The results are in {output}."])), err=True
+    )

@@ -1,0 +1,106 @@
+import contextlib
+import sys
+import time
+from collections.abc import Callable, Iterator
+
+import click
+from rich.console import Console, Group
+from rich.live import Live
+from rich.progress_bar import ProgressBar
+from rich.table import Table
+from rich.text import Text
+
+from inferbench_cli import sources, table, watching
+from inferbench_cli.inputs import BadInputError
+from inferbench_cli.sources.options import places_options
+from inferbench_cli.sources.source import AwayError, NoResultsError
+from inferbench_cli.watching import View
+from inferbench_core.mistakes import ManifestError, validated
+from inferbench_core.schema import Duration, Section, seconds
+from inferbench_core.status import Status
+from inferbench_core.suite_status import SuiteStatus
+
+POLL_S = 1
+MAX_AWAY_S = 300
+
+
+class _Limit(Section):
+    timeout: Duration | None = None
+
+
+@click.command("watch")
+@click.argument("text", metavar="SOURCE")
+@click.option(
+    "--timeout",
+    metavar="DURATION",
+    help="Give up after this long, such as 2h. Until then, wait for a folder to appear.",
+)
+@places_options
+def command(text: str, timeout: str | None, places: sources.Places) -> None:
+    """Follow SOURCE until it has finished. The exit status is 0 if it is then Ready, and 1 if not."""
+    try:
+        validated(_Limit, {"timeout": timeout}, "-")
+    except ManifestError as error:
+        raise BadInputError(str(error).replace("-.", "--", 1)) from None
+    with _display(Console(stderr=True, markup=False, highlight=False, emoji=False)) as show:
+        source = _until_finished(text, places, timeout, show)
+    if isinstance(source.status, SuiteStatus) and source.status.cells:
+        click.echo(table.render_suite(source.name, source.status))
+    elif isinstance(source.status, Status):
+        click.echo(table.render(source.name, source.status))
+    elif source.status:
+        click.echo(table.printable(f"{source.name}: {source.status.phase}. {source.status.message}"))
+    else:
+        click.echo("\n\n".join(table.render(entry.name, entry.status) for entry in source.entries(None)))
+    sys.exit(0 if watching.verdict(source) else 1)
+
+
+def _until_finished(
+    text: str, places: sources.Places, timeout: str | None, show: Callable[[View], None]
+) -> sources.Source:
+    started_s, answered_s = time.monotonic(), None
+    while True:
+        try:
+            source = sources.find(text, places)
+            if watching.verdict(source) is not None:
+                return source
+            view, answered_s = watching.view(source), time.monotonic()
+        except AwayError as error:
+            if answered_s is None or time.monotonic() - answered_s > MAX_AWAY_S:
+                raise
+            view = View(f"Trying again, as {error.format_message()}")
+        except NoResultsError:
+            if not timeout:
+                raise
+            view = View(table.printable(f"Waiting for results in {text}."))
+        show(view)
+        if timeout and time.monotonic() - started_s >= seconds(timeout):
+            raise click.ClickException(f"it has not finished after {timeout}. Its last state: {view.headline}")
+        time.sleep(POLL_S)
+
+
+@contextlib.contextmanager
+def _display(console: Console) -> Iterator[Callable[[View], None]]:
+    """Redrawn in place on a terminal. Elsewhere, a line for each thing that has changed."""
+    if console.is_terminal and not console.is_dumb_terminal:
+        with Live(console=console, auto_refresh=False, transient=True) as live:
+            yield lambda view: live.update(_drawn(view), refresh=True)
+        return
+    last = View("")
+
+    def show(view: View) -> None:
+        nonlocal last
+        lines = [f"  {line}" for line in view.details if line not in last.details]
+        if view.headline != last.headline:
+            lines.append(view.headline + (f" ({left})" if (left := str(view.left)) else ""))
+        for line in lines:
+            click.echo(line, err=True)
+        last = view
+
+    yield show
+
+
+def _drawn(view: View) -> Group:
+    bar = Table.grid(padding=(0, 1))
+    bar.add_row(ProgressBar(1, view.share_done, width=30), f"{view.share_done:.0%}", str(view.left))
+    return Group(Text(view.headline), bar, *(Text(f"  {line}") for line in view.details))

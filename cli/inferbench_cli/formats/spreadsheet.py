@@ -1,0 +1,27 @@
+"""`--format csv`: a row for each point."""
+
+import re
+import unicodedata
+
+from inferbench_cli import points
+from inferbench_cli.study import Study
+from inferbench_cli.table import printable
+
+FORMULA_STARTS = ("=", "+", "-", "@")
+_NUMBER = re.compile(r"-[0-9]+(\.[0-9]+)?")
+# Where the list separator is a semicolon, a spreadsheet starts a new cell after each.
+_AFTER_SEMICOLON = re.compile(r'(?<=;)(?=[\s"]*[-=+@])')
+
+
+def render(study: Study) -> str:
+    table = points.frame(study)
+    for name in table.columns[table.dtypes == "str"]:
+        table[name] = table[name].map(as_text, na_action="ignore")
+    return table.to_csv(index=False, lineterminator="\n", date_format="%Y-%m-%dT%H:%M:%SZ")
+
+
+def as_text(text: str) -> str:
+    """One line, with an apostrophe before whatever a spreadsheet would take for a formula."""
+    text = _AFTER_SEMICOLON.sub("'", printable(text).replace("\n", " "))
+    is_formula = unicodedata.normalize("NFKC", text).lstrip().startswith(FORMULA_STARTS) and not _NUMBER.fullmatch(text)
+    return "'" * is_formula + text

@@ -1,0 +1,96 @@
+"""`--format vllm`: what `vllm bench serve --save-result` writes, a line for each point as with `--append-result`."""
+
+import json
+from collections.abc import Iterator
+
+import numpy as np
+
+from inferbench_cli.inputs import BadInputError
+from inferbench_cli.study import Entry, Study
+from inferbench_core.measurement import Measurement
+from inferbench_core.results import Result
+from inferbench_core.schema import Json
+from inferbench_core.statistics import Floats
+from inferbench_core.successes import pool
+
+BACKENDS = {"chat": "openai-chat", "completions": "openai"}
+DATE = "%Y%m%d-%H%M%S"  # in local time
+LATENCIES = {"ttft": "ttft_ms", "tpot": "tpot_ms", "itl": "itl_ms", "e2el": "e2e_ms"}
+STATISTICS = {"mean": "mean", "median": "p50", "p50": "p50", "p90": "p90", "p95": "p95", "p99": "p99"}
+
+
+def render(study: Study) -> str:
+    lines = [json.dumps(record) for entry in study.entries for record in _records(entry)]
+    if not lines:
+        raise BadInputError(
+            f"{study.title} has no measured point, and this format has no place for the cause; see --format json"
+        )
+    return "\n".join(lines)
+
+
+def figures(result: Result) -> Json:
+    """By that tool's names. One that was not measured is left out, where it would write 0."""
+    throughput = result.throughput
+    found = {
+        "duration": result.seconds,
+        "completed": result.requests.succeeded,
+        "failed": result.requests.failed,
+        "total_input_tokens": result.tokens.input,
+        "total_output_tokens": result.tokens.output,
+        "request_throughput": throughput.requests_per_second,
+        "output_throughput": throughput.output_tokens_per_second,
+        "total_token_throughput": throughput.total_tokens_per_second,
+    }
+    for theirs, ours in LATENCIES.items():
+        if latency := getattr(result, ours):
+            found |= {f"{name}_{theirs}_ms": getattr(latency, field) for name, field in STATISTICS.items()}
+    return found
+
+
+def _records(entry: Entry) -> Iterator[Json]:
+    status = entry.status
+    measurements = list(entry.measurements()) if status.results else []
+    for result in status.results:
+        scenario, peak = entry.spec.scenario(result.scenario), result.throughput.peak_output_tokens_per_second
+        repeats = [each for each in measurements if each.point.title == result.title][: result.repeats]
+        ended = status.run and (status.run.finished_at or status.run.started_at)
+        yield {
+            "date": ended and f"{ended.astimezone():{DATE}}",
+            "endpoint_type": BACKENDS[scenario.api],
+            "backend": BACKENDS[scenario.api],
+            "label": scenario.name,
+            "model_id": entry.spec.model.name,
+            "tokenizer_id": status.environment.tokenizer,
+            "num_prompts": result.requests.succeeded + result.requests.failed,
+            # As its --metadata would add them.
+            "benchmark": entry.name,
+            **{f"axis_{axis}": value for axis, value in entry.values.items()},
+            "simulated": entry.is_simulated,
+            "valid": status.holds("Valid"),
+            "warnings": ",".join(warning.reason for warning in result.warnings),
+            **({"speed": result.speed} if result.speed else {}),
+            "request_rate": result.rate or "inf",
+            "burstiness": "inf" if scenario.load.arrivals == "constant" else scenario.load.burstiness or 1.0,
+            "max_concurrency": result.concurrency or scenario.load.max_in_flight,
+            **figures(result),
+            "request_goodput": result.goodput and result.goodput.requests_per_second,
+            **({"max_output_tokens_per_s": peak} if peak else {}),
+            "max_concurrent_requests": result.peak_concurrency,
+            **(_deviations(repeats) if len(repeats) == result.repeats else {}),
+        }
+
+
+def _deviations(repeats: list[Measurement]) -> dict[str, float]:
+    successes = pool(repeats)
+    gaps = np.array([pair for each in repeats for pair in each.gaps.counts_by_us.items()], float).reshape(-1, 2)
+    samples: dict[str, tuple[Floats, Floats]] = {
+        "ttft": successes.measured(successes.ttft_us),
+        "tpot": successes.measured(successes.tpot_us),
+        "itl": (gaps[:, 0], gaps[:, 1]),
+        "e2el": successes.measured(successes.e2e_us),
+    }
+    return {
+        f"std_{name}_ms": round(float(np.sqrt(np.cov(values_us, aweights=weights, ddof=0))) / 1000, 3)
+        for name, (values_us, weights) in samples.items()
+        if len(values_us)
+    }

@@ -1,0 +1,1 @@
+"""`inferbench import`: results of `vllm bench serve`, as measurements of our own."""

@@ -1,0 +1,180 @@
+"""Results as one benchmark. Those of like requests are one scenario, and those of one load its repeats."""
+
+import hashlib
+import math
+import re
+from collections import Counter
+from dataclasses import dataclass, field
+from datetime import datetime, timedelta
+from statistics import fmean
+from typing import NamedTuple
+
+from inferbench_cli.formats.vllm import figures
+from inferbench_cli.importing.measurements import failures, measurement
+from inferbench_cli.importing.records import TOOL, Record
+from inferbench_cli.inputs import BadInputError
+from inferbench_core import verdict
+from inferbench_core.manifest import Benchmark, parse_resource
+from inferbench_core.measurement import Measurement, Point, encode
+from inferbench_core.mistakes import ManifestError
+from inferbench_core.planning import resolve, spec_hash
+from inferbench_core.scenario import Slo
+from inferbench_core.schema import Json
+from inferbench_core.scoring import score
+from inferbench_core.spec import API_VERSION, KIND
+from inferbench_core.status import Run, Status
+
+UNKNOWN_SERVER = "http://imported.invalid"  # the file does not name it
+LIKE_LENGTHS = 0.1
+ROUNDING_MS = 0.002  # times are stored in whole microseconds
+MAX_NAMED_FIGURES = 4
+
+
+class ImportedRun(NamedTuple):
+    benchmark: Benchmark
+    status: Status
+    measurements: list[Measurement]
+    """One for each record, in order."""
+
+
+@dataclass
+class _Group:
+    name: str
+    records: list[Record] = field(default_factory=list)
+
+
+def assemble(name: str, records: list[Record], slo: Slo | None, now: datetime) -> ImportedRun:
+    if len(models := dict.fromkeys(record.model_id or "unknown" for record in records)) > 1:
+        raise BadInputError(f"the results are of several models ({', '.join(models)}); import each model's apart")
+    groups: list[_Group] = []
+    repeats: Counter[str] = Counter()
+    measurements = []
+    for record in records:
+        group = next((each for each in groups if _are_alike(each.records[0], record)), None)
+        if not group:
+            groups.append(group := _Group(_scenario_name(record, [each.name for each in groups])))
+        group.records.append(record)
+        point = Point(scenario=group.name, repeat=1, **_load(record))
+        repeats[point.title] += 1
+        measurements.append(measurement(record, point.replace(repeat=repeats[point.title]), now))
+
+    spec = {
+        "model": {"name": re.sub(r"\s", "_", next(iter(models)))},
+        "endpoint": {"url": UNKNOWN_SERVER},
+        "scenarios": list(map(_scenario, groups)),
+    } | ({"slo": slo.model_dump(exclude_unset=True)} if slo else {})
+    try:
+        benchmark = parse_resource({"apiVersion": API_VERSION, "kind": KIND, "metadata": {"name": name}, "spec": spec})
+    except ManifestError as error:
+        raise BadInputError(f"the results do not fit one benchmark: {error}") from None
+    assert isinstance(benchmark, Benchmark)
+    run = Run(
+        id=hashlib.sha256(b"".join(map(encode, measurements))).hexdigest()[:8],
+        spec_hash=spec_hash(benchmark.spec),
+        attempt=1,
+        started_at=min(each.started_at for each in measurements).replace(microsecond=0),
+    )
+    ended = max(each.started_at + timedelta(microseconds=each.window_us) for each in measurements)
+    status = verdict.finished(
+        Status(run=run), resolve(benchmark.spec), measurements, None, ended.replace(microsecond=0)
+    )
+    return ImportedRun(benchmark, status, measurements)
+
+
+def agreement(run: ImportedRun, records: list[Record]) -> list[str]:
+    """Holds the figures that each result states against those scored from its requests."""
+    spec, notes, count = resolve(run.benchmark.spec), [], 0
+    for record, each in zip(records, run.measurements, strict=True):
+        (result,), own = score(spec, [each], run.status.environment), record.model_extra or {}
+        goodput = {"request_goodput": result.goodput.requests_per_second} if result.goodput else {}
+        pairs = {
+            name: (own[name], ours)
+            for name, ours in (figures(result) | goodput).items()
+            if isinstance(own.get(name), int | float)
+        }
+        count += len(pairs)
+        apart = [
+            f"{name} {theirs:.6g} there and {ours:.6g} here"
+            for name, (theirs, ours) in pairs.items()
+            if not math.isclose(theirs, ours, rel_tol=1e-5, abs_tol=ROUNDING_MS * name.endswith("_ms"))
+        ]
+        if apart:
+            more = f"; and {len(apart) - MAX_NAMED_FIGURES} more" * (len(apart) > MAX_NAMED_FIGURES)
+            why = " A reply without tokens is a failure here." * ("NoOutput" in result.requests.errors)
+            why += " The file has no latencies, so E2E is TTFT and the ITLs." * (not record.latencies)
+            why += " Check that --slo has the limits of its --goodput." * apart[-1].startswith("request_goodput")
+            notes.append(f"{each.point} differs from the file: {'; '.join(apart[:MAX_NAMED_FIGURES])}{more}.{why}")
+    if not run.benchmark.spec.slo and any(
+        (each.model_extra or {}).get("request_goodput") is not None for each in records
+    ):
+        return [*(notes or _agreed(count)), "The file does not say which limits its goodput had. Give them with --slo."]
+    return notes or _agreed(count)
+
+
+def _agreed(count: int) -> list[str]:
+    return [f"Scored again, the requests give all {count} figures that {TOOL} stated."] * bool(count)
+
+
+def _api(record: Record) -> str:
+    return "chat" if "chat" in (record.backend or record.endpoint_type or "") else "completions"
+
+
+def _load(record: Record) -> Json:
+    """With no rate and no bound, all its requests are sent at once."""
+    if math.isfinite(record.request_rate):
+        return {"rate": record.request_rate}
+    return {"concurrency": min(record.max_concurrency or len(record.ttfts), len(record.ttfts))}
+
+
+def _pacing(record: Record) -> Json:
+    if not math.isfinite(record.request_rate):
+        return {}
+    arrivals: Json = {"burstiness": record.burstiness} if math.isfinite(record.burstiness) else {"arrivals": "constant"}
+    bound = {"maxInFlight": record.max_concurrency} if record.max_concurrency else {}
+    return ({"arrivals": "poisson"} if record.burstiness == 1 else arrivals) | bound
+
+
+def _lengths(record: Record) -> tuple[list[int], list[int]]:
+    """Of the successes' prompts and replies."""
+    good = [index for index, kind in enumerate(failures(record)) if not kind]
+    return [record.input_lens[index] for index in good], [record.output_lens[index] for index in good]
+
+
+def _are_alike(first: Record, second: Record) -> bool:
+    return (first.label, _api(first), _pacing(first)) == (second.label, _api(second), _pacing(second)) and all(
+        math.isclose(fmean(one), fmean(other), rel_tol=LIKE_LENGTHS)
+        for one, other in zip(_lengths(first), _lengths(second), strict=True)
+        if one and other
+    )
+
+
+def slug(text: str, most_chars: int) -> str:
+    return re.sub("[^a-z0-9]+", "-", text.lower()).strip("-")[:most_chars].rstrip("-")
+
+
+def _scenario_name(record: Record, taken: list[str]) -> str:
+    stem = slug(record.label or "", 28) or _api(record)
+    return next(
+        name for number in range(1, len(taken) + 2) if (name := stem + f"-{number}" * (number > 1)) not in taken
+    )
+
+
+def _scenario(group: _Group) -> Json:
+    """The workload stands for the real one, which the file does not describe."""
+    first, lengths = group.records[0], list(map(_lengths, group.records))
+    loads = Counter(pair for record in group.records for pair in _load(record).items())
+    synthetic = {}
+    for side, name in enumerate(("inputTokens", "outputTokens")):
+        if seen := [max(tokens, 1) for pair in lengths for tokens in pair[side]]:
+            synthetic[name] = min(seen) if min(seen) == max(seen) else f"{min(seen)}..{max(seen)}"
+    return {
+        "name": group.name,
+        "api": _api(first),
+        "workload": {"synthetic": synthetic},
+        "load": {
+            next(iter(_load(first))): sorted(value for _, value in loads),
+            "requests": max(len(record.ttfts) for record in group.records),
+            **_pacing(first),
+        },
+        "repeats": max(loads.values()),
+    }

@@ -1,0 +1,67 @@
+"""Any SOURCE as pandas DataFrames."""
+
+import os
+from collections.abc import Callable, Mapping, Sequence
+from functools import cached_property
+from pathlib import Path
+
+import pandas as pd
+
+from inferbench_cli import points, sources
+from inferbench_cli.sources.rescoring import parse_slo
+from inferbench_cli.study import Study
+from inferbench_core.measurement import Measurement
+from inferbench_loadgen.artifacts.frames import gpu_frame, requests_frame
+
+PathText = str | os.PathLike[str]
+
+
+class Frames:
+    """Each table is read when it is first used. All start with `benchmark`, and `axis_NAME` for a suite's axes."""
+
+    def __init__(self, study: Study) -> None:
+        self._study = study
+
+    @cached_property
+    def points(self) -> pd.DataFrame:
+        """A row for each point, as `inferbench report --format csv` writes."""
+        return points.frame(self._study)
+
+    @cached_property
+    def requests(self) -> pd.DataFrame:
+        """A row for each measured request. Where `sampled` is true, the rows are a sample of the successes."""
+        return self._table(lambda each: requests_frame([each]).assign(sampled=each.rows_sampled))
+
+    @cached_property
+    def gpu(self) -> pd.DataFrame:
+        """A row for each reading of each GPU."""
+        return self._table(lambda each: gpu_frame([each]))
+
+    def _table(self, of_one: Callable[[Measurement], pd.DataFrame]) -> pd.DataFrame:
+        axes, parts = points.axes_of(self._study), []
+        for entry in self._study.entries:
+            marks = points.identity(entry, axes)
+            for part in map(of_one, entry.measurements()):
+                named = pd.DataFrame(marks, part.index, dtype="str")
+                parts.append(pd.concat([named, part], axis=1).assign(valid=entry.status.holds("Valid")))
+        return pd.concat(parts, ignore_index=True) if parts else pd.DataFrame()
+
+
+def load(
+    source: PathText | Sequence[PathText],
+    *,
+    slo: str | None = None,
+    namespace: str | None = None,
+    context: str | None = None,
+    kubeconfig: PathText | None = None,
+    claims: Mapping[str, PathText] | None = None,
+) -> Frames:
+    """Reads one SOURCE or a list of them: a results folder, an artifacts URL, `ibench/NAME` or `isuite/NAME`.
+
+    The options are those of `inferbench report`, such as `slo="ttft=100ms,tpot=35ms"`. `claims` gives the folder of
+    each pvc://NAME. Raises `inferbench_cli.inputs.BadInputError` for a source that cannot be read.
+    """
+    texts = [os.fspath(source)] if isinstance(source, str | os.PathLike) else [os.fspath(each) for each in source]
+    volumes = {("pvc", name): Path(folder).expanduser() for name, folder in (claims or {}).items()}
+    places = sources.Places(volumes, namespace, context, os.fspath(kubeconfig) if kubeconfig else None)
+    return Frames(sources.load(texts, places, parse_slo(slo) if slo else None))

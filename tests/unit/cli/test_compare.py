@@ -1,0 +1,93 @@
+import json
+
+import pytest
+
+from inferbench_core.status import Failure
+from support.specs import scenario, simulated
+from support.stored import SPEC, inferbench, store, store_suite
+from support.suites import axis, suite, variants
+
+REPEATED = SPEC | {"repeats": 3}
+
+
+@pytest.fixture
+def compare(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    return lambda *options: inferbench("compare", "a", "b", *options).stdout
+
+
+def line(text, figure):
+    return " ".join(next(each for each in text.splitlines() if figure in each).partition(figure)[2].split())
+
+
+@pytest.mark.parametrize(
+    ("spec", "slowness", "jitter", "expected"),
+    [
+        (REPEATED, 1.5, 0.001, "250.5 375.5 +49.9% worse"),
+        (REPEATED, 0.5, 0.001, "250.5 125.5 -49.9% better"),
+        (REPEATED, 1.1, 0.5, "500 525 +5.0% within noise"),
+        (SPEC, 1.5, 0, "250 375 +50.0% worse?"),
+        (SPEC, 1.02, 0, "250 255 +2.0% tied"),
+        (SPEC, 1, 0, "250 250 +0.0% same"),
+    ],
+)
+def test_a_difference_is_held_against_the_noise(spec, slowness, jitter, expected, compare):
+    store("a", spec, jitter=jitter)
+    store("b", spec, slowness=slowness, jitter=jitter)
+    assert line(compare(), "TTFT p50 ms") == expected
+
+
+def test_the_noise_is_judged_in_both_directions(compare):
+    """Welch's t is 2.45 with 4 degrees of freedom: 3.5% on one side, and 7% on both."""
+    store("a", REPEATED, jitter=0.1)
+    store("b", REPEATED, slowness=1.2, jitter=0.1)
+    (pair,) = json.loads(compare("--metric", "ttftMs.p50", "--format", "json"))["pairs"]
+    assert [(each["a"], each["b"], each["exceedsNoise"]) for each in pair["differences"]] == [(300, 350, False)]
+
+
+def test_what_differed_in_the_set_up_comes_with_its_values(compare):
+    store("a", simulated(scenario(concurrency=[1, 2], requests=4)))
+    store("b", simulated(scenario("other", 32, concurrency=[1], requests=4), args=["--x.y"], gpu={}))
+    text = compare()
+    for fact in (
+        "A: a (SIMULATED",
+        "spec.scenarios.chat.workload.synthetic.inputTokens from 16 to 32",
+        "spec.engine.args from [] to ['--x.y']",
+        "spec.gpu is only in B",
+        "The scenario other of B is compared with chat of A",
+        "Only A has chat at concurrency 2.",
+    ):
+        assert fact in text
+
+
+def test_goodput_is_compared_only_under_one_slo(compare):
+    store("a", SPEC | {"slo": {"ttft": "1s"}})
+    store("b", SPEC | {"slo": {"ttft": "2s"}}, slowness=2)
+    assert "good requests/s" not in compare() and "Give both the same with --slo" in compare()
+    assert line(compare("--slo", "ttft=400ms", "--metric", "goodput.attainment"), "attainment") == "1 0.5 -50.0% worse?"
+
+
+def test_an_invalid_or_failed_side_gets_no_verdict(compare):
+    store("a", REPEATED)
+    store("b", REPEATED, slowness=0.5, clock_step_ns=10**9)
+    assert line(compare(), "TTFT p50 ms").endswith("INVALID") and "B is INVALID: " in compare()
+    store("b", REPEATED, failure=Failure(reason="OutOfMemory", message="No \x1b[2Jroom."))
+    assert "B failed with OutOfMemory: No  [2Jroom." in compare() and "Nothing was compared." in compare()
+
+
+def test_suites_are_compared_cell_by_cell(compare, tmp_path):
+    kinds = variants("kind", plain={})
+    store_suite(tmp_path / "a", suite(axis("seed", "seed", 1, 2, 3), kinds, template=SPEC))
+    store_suite(tmp_path / "b", suite(kinds, axis("seed", "seed", 4, 3, 2), template=SPEC), slowness=2)
+    found = json.loads(compare("--format", "json"))
+    assert [[pair[side]["values"]["seed"] for side in "ab"] for pair in found["pairs"]] == [["2", "2"], ["3", "3"]]
+    assert (found["onlyInA"], found["onlyInB"]) == (["seed=1, kind=plain"], ["kind=plain, seed=4"])
+
+
+def test_one_benchmark_is_compared_with_each_cell(compare, tmp_path):
+    store("a")
+    store_suite(tmp_path / "b", suite(axis("seed", "seed", 1, 2), template=SPEC))
+    assert [pair["changes"] for pair in json.loads(compare("--format", "json"))["pairs"]] == [
+        ["spec.seed from 0 to 1"],
+        ["spec.seed from 0 to 2"],
+    ]
