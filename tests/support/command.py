@@ -9,13 +9,14 @@ import yaml
 
 from support.kube import manifest
 from support.specs import scenario
+from support.suites import suite_manifest
 from support.system import TOKENIZER, WEIGHTS
 
 INFERBENCH = Path(sys.executable).with_name("inferbench")
 
 
 def command(folder, spec, *options):
-    (folder / "test.yaml").write_text(yaml.dump(manifest(spec)))
+    (folder / "test.yaml").write_text(yaml.dump((suite_manifest if "matrix" in spec else manifest)(spec)))
     return INFERBENCH, "run", folder / "test.yaml", "-o", folder / "out", *options
 
 
