@@ -44,4 +44,4 @@ spec:
   interval: 10m
   prune: true
   wait: true
-  timeout: 245m  # four cells, one after another
+  timeout: 5m  # Flux applies no commit while it waits, and nothing depends on this one; it looks again each interval

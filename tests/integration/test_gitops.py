@@ -8,7 +8,7 @@ import pytest
 import yaml
 from lupa import lua51
 
-from support.kube import manifest
+from support.kube import conditions, manifest
 from support.specs import scenario, simulated
 from support.system import CACHE, ROOT, background, eventually
 
@@ -30,9 +30,9 @@ def argo_health(resource):
 
 
 @contextlib.contextmanager
-def recorded(namespace, log, plural="inferencebenchmarks"):
+def recorded(namespace, log):
     """Gives a function that returns every version of the resource so far."""
-    http, path = namespace.cluster.http, namespace.path(plural)
+    http, path = namespace.cluster.http, namespace.path(namespace.plural)
     watch = f"{path}?watch=1&resourceVersion={http.get(path).json()['metadata']['resourceVersion']}"
 
     def versions():
@@ -70,34 +70,57 @@ def helm(namespace, tmp_path):
     return wait_for
 
 
-def holds(namespace, condition, kind="ibench", timeout="0s"):
-    done = namespace.kubectl(
-        "wait", "--for", f"condition={condition}", f"{kind}/test", "--timeout", timeout, check=False
-    )
-    assert done.returncode == 0 or "timed out" in done.stderr or "not met" in done.stderr, done.stderr
+def holds(namespace, condition):
+    flags = ("--for", f"condition={condition}", "--timeout", "0s")
+    done = namespace.kubectl("wait", f"{namespace.plural}/test", *flags, check=False)
+    assert done.returncode == 0 or "not met" in done.stderr, done.stderr
     return done.returncode == 0
 
 
-def test_a_benchmark_that_passes_is_edited_and_then_misses_its_slo(namespace, operator, helm, tmp_path):
-    with recorded(namespace, tmp_path / "watch") as versions:
-        installed = helm("install", manifest(MET))
-        assert (installed.returncode, namespace.status()["phase"]) == (0, "Succeeded"), installed.stderr
-        assert holds(namespace, "Ready")
-        assert argo_health(versions()[-1]) == {"status": "Healthy", "message": namespace.status()["message"]}
+def as_suite(spec, **fields):
+    matrix = [{"name": "seed", "field": "seed", "values": [1]}]
+    suite = {"template": spec, "matrix": matrix, "require": ["AllReady"], **fields}
+    return manifest(suite) | {"kind": "InferenceBenchmarkSuite"}
+
+
+def as_benchmark(spec, **fields):
+    return manifest(spec | fields)
+
+
+@pytest.mark.parametrize(
+    ("shaped", "why"),
+    [(as_benchmark, "No point meets the SLO in chat."), (as_suite, "Not Ready: seed=1 (Missed).")],
+    ids=["benchmark", "suite"],
+)
+def test_from_suspended_to_passing_to_a_scheduled_rerun_to_a_missed_slo(
+    namespace, operator, helm, tmp_path, shaped, why
+):
+    own = namespace.suites if shaped is as_suite else namespace
+    met, missed = shaped(MET, schedule="@yearly"), shaped(MISSED, schedule="@yearly")
+    with recorded(own, tmp_path / "watch") as versions:
+        assert "deadline exceeded" in helm("install", shaped(MET, suspend=True), timeout="1s").stderr
+        own.until(lambda status: status["phase"] == "Suspended")
+
+        resumed = helm("upgrade", met)
+        assert (resumed.returncode, own.status()["phase"]) == (0, "Succeeded"), resumed.stderr
+        assert holds(own, "Ready") and holds(own, "Finished")
+        assert argo_health(versions()[-1]) == {"status": "Healthy", "message": own.status()["message"]}
+
+        assert conditions(own.miss_slots()).items() >= {"Ready": "True", "Finished": "False"}.items()
+        assert helm("upgrade", met).returncode == 0
+        own.finished()
 
         with operator.down():  # so the status still says Ready, of the old spec
-            assert "deadline exceeded" in helm("upgrade", manifest(MISSED), timeout="1s").stderr
-            assert not holds(namespace, "Ready") and not holds(namespace, "Finished")
+            assert "deadline exceeded" in helm("upgrade", missed, timeout="1s").stderr
+            assert not holds(own, "Ready") and not holds(own, "Finished")
 
-        failed = helm("upgrade", manifest(MISSED))
-        assert failed.returncode == 1
-        assert "status: Failed, message: No point meets the SLO in chat." in failed.stderr
-        assert "deadline" not in failed.stderr
-        assert holds(namespace, "Finished") and holds(namespace, "Stalled") and not holds(namespace, "Ready")
-        assert argo_health(versions()[-1]) == {"status": "Degraded", "message": "No point meets the SLO in chat."}
+        failed = helm("upgrade", missed)
+        assert (failed.returncode, "deadline" in failed.stderr) == (1, False)
+        assert f"status: Failed, message: {why}" in failed.stderr
+        assert holds(own, "Finished") and holds(own, "Stalled") and not holds(own, "Ready")
+        assert argo_health(versions()[-1]) == {"status": "Degraded", "message": why}
 
-        assert helm("upgrade", manifest(MET)).returncode == 0
-        assert healths(versions()) == [["Progressing", health] for health in ("Healthy", "Degraded", "Healthy")]
+        assert healths(versions()) == [["Progressing", health] for health in ("Suspended", "Healthy", "Degraded")]
 
 
 def test_a_run_that_fails_fails_the_install(namespace, helm, tmp_path):
