@@ -5,7 +5,7 @@ from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 from typing import Literal
 
-from inferbench_core.gpus import Vendor
+from inferbench_core.gpus import Card, Vendor
 from inferbench_core.schema import Json
 from inferbench_core.settings import Settings
 
@@ -25,6 +25,7 @@ class Launch:
     revision: str | None
     trust_remote_code: bool
     vendor: Vendor | None
+    card: Card | None  # the first that gpu.model can mean, if the engine gets it whole
     gpu_count: int
     host: str
     port: int

@@ -88,6 +88,7 @@ def command(spec: Spec, host: str, port: int, files_folder: str, more: Mapping[s
             revision=spec.model.revision,
             trust_remote_code=spec.model.trust_remote_code,
             vendor=spec.gpu.vendor if spec.gpu else None,
+            card=next(iter(spec.gpu.cards), None) if spec.gpu and not spec.gpu.mig else None,
             gpu_count=spec.gpu_count,
             host=host,
             port=port,

@@ -11,8 +11,9 @@ from aiohttp import web
 from aiohttp.typedefs import Handler
 
 from inferbench_simulator import protocol
-from inferbench_simulator.exposition import BUSY_SECONDS, RUNNING_REQUESTS, family
-from inferbench_simulator.scheduler import Settings, Work, next_step
+from inferbench_simulator.batcher import Batcher
+from inferbench_simulator.exposition import family
+from inferbench_simulator.scheduler import Settings
 from inferbench_simulator.server import listening
 
 MAX_BODY_BYTES = 64 * 2**20
@@ -27,12 +28,8 @@ class Engine:
         self.model = model
         self.settings = settings
         self.ready_at = time.monotonic() + startup_seconds
-        self.queue: dict[Tokens, Work] = {}
-        self.batch: dict[Tokens, Work] = {}
+        self.batcher = Batcher[Tokens](settings)
         self.arrival = asyncio.Event()
-        self.busy_seconds = 0.0
-        self.prompt_tokens = 0
-        self.output_tokens = 0
         self.successes = {"stop": 0, "length": 0}
 
     async def serve(self, host: str, port: int) -> None:
@@ -43,34 +40,26 @@ class Engine:
         while True:
             await self.arrival.wait()
             due = time.monotonic()
-            while self.queue:
-                step = next_step(self.queue, self.settings)
-                self.batch = step.batch
+            while self.batcher.queue:
+                step = self.batcher.begin_step()
                 # Deadlines add up, so that a late wake-up does not delay the steps after it.
                 due = max(due, time.monotonic() - MAX_CATCH_UP_SECONDS) + step.seconds
                 await asyncio.sleep(due - time.monotonic())
-                self.busy_seconds += step.seconds
-                self.prompt_tokens += step.prefilled_tokens
-                self.output_tokens += len(step.emitted)
+                self.batcher.end_step(step)
                 for tokens in step.emitted:
                     tokens.release()
-                for tokens, work in step.batch.items():
-                    if not work.output_tokens:
-                        self.queue.pop(tokens, None)
-                    elif tokens in self.queue:  # Its client may have left during the step.
-                        self.queue[tokens] = work
             self.arrival.clear()
 
     @contextmanager
     def sequence(self, completion: protocol.Completion) -> Iterator[Tokens]:
         tokens = Tokens(0)
-        self.queue[tokens] = Work(completion.prompt_tokens, completion.output_tokens)
+        self.batcher.add(tokens, completion.prompt, completion.output_tokens)
         self.arrival.set()
         try:
             yield tokens
             self.successes[completion.finish_reason] += 1
         finally:
-            self.queue.pop(tokens, None)
+            self.batcher.queue.pop(tokens, None)
 
     def app(self) -> web.Application:
         app = web.Application(middlewares=[errors_as_json], client_max_size=MAX_BODY_BYTES)
@@ -121,18 +110,7 @@ class Engine:
 
     async def metrics(self, _: web.Request) -> web.Response:
         labels = {"engine": "0", "model_name": self.model}
-        running = len(self.batch.keys() & self.queue.keys())
-        figures = [
-            (RUNNING_REQUESTS, "gauge", "Requests in the batch.", running),
-            ("vllm:num_requests_waiting", "gauge", "Requests outside the batch.", len(self.queue) - running),
-            ("vllm:kv_cache_usage_perc", "gauge", "How full the batch is.", running / self.settings.max_sequences),
-            ("vllm:num_preemptions_total", "counter", "It never preempts.", 0),
-            ("vllm:prefix_cache_queries_total", "counter", "Prompt tokens read.", self.prompt_tokens),
-            ("vllm:prefix_cache_hits_total", "counter", "It has no cache.", 0),
-            ("vllm:prompt_tokens_total", "counter", "Prompt tokens read.", self.prompt_tokens),
-            ("vllm:generation_tokens_total", "counter", "Tokens generated.", self.output_tokens),
-            (BUSY_SECONDS, "counter", "Time spent in steps.", self.busy_seconds),
-        ]
+        figures = self.batcher.figures()
         page = "".join(family(name, kind, description, [(labels, value)]) for name, kind, description, value in figures)
         successes = [(labels | {"finished_reason": reason}, count) for reason, count in self.successes.items()]
         return web.Response(text=page + family("vllm:request_success_total", "counter", "Requests done.", successes))

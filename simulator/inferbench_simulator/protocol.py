@@ -3,6 +3,7 @@
 import re
 from collections.abc import Iterator
 from dataclasses import dataclass
+from itertools import cycle, islice
 from typing import Annotated, Any, TypeVar
 from zlib import crc32
 
@@ -37,6 +38,10 @@ class Message(msgspec.Struct):
     def text(self) -> str:
         return " ".join(part.text for part in self.content) if isinstance(self.content, list) else self.content or ""
 
+    @property
+    def tokens(self) -> list[str]:
+        return [self.role] * TEMPLATE_TOKENS_PER_MESSAGE + TOKEN.findall(self.text)
+
 
 class StreamOptions(msgspec.Struct):
     include_usage: bool | None = None
@@ -65,17 +70,21 @@ class Completion:
     chat: bool
     stream: bool
     include_usage: bool
-    prompt_tokens: int
+    prompt: list[str]  # Its tokens.
     output_tokens: int
     finish_reason: str
 
     @property
     def usage(self) -> Json:
         return {
-            "prompt_tokens": self.prompt_tokens,
+            "prompt_tokens": len(self.prompt),
             "completion_tokens": self.output_tokens,
-            "total_tokens": self.prompt_tokens + self.output_tokens,
+            "total_tokens": len(self.prompt) + self.output_tokens,
         }
+
+    @property
+    def text(self) -> str:
+        return "".join(islice(cycle(WORDS), self.output_tokens))
 
 
 def decode(raw: bytes, shape: type[Body]) -> Body:
@@ -98,8 +107,8 @@ def plan_completion(raw: bytes, *, chat: bool, model: str, max_model_len: int) -
         raise RequestError(400, "`stream_options` needs `stream: true`.")
 
     prompt = " ".join(message.text for message in body.messages) if chat else body.prompt
-    prompt_tokens = len(TOKEN.findall(prompt)) + (TEMPLATE_TOKENS_PER_MESSAGE * len(body.messages) if chat else 0)
-    if not prompt_tokens:
+    tokens = [token for message in body.messages for token in message.tokens] if chat else TOKEN.findall(prompt)
+    if not (prompt_tokens := len(tokens)):
         raise RequestError(400, f"`{'messages' if chat else 'prompt'}` is missing or empty.")
     limit = body.max_completion_tokens or body.max_tokens or max(1, max_model_len - prompt_tokens)
     if prompt_tokens + limit > max_model_len:
@@ -116,14 +125,14 @@ def plan_completion(raw: bytes, *, chat: bool, model: str, max_model_len: int) -
         chat=chat,
         stream=bool(body.stream),
         include_usage=bool(body.stream_options and body.stream_options.include_usage),
-        prompt_tokens=prompt_tokens,
+        prompt=tokens,
         output_tokens=natural_tokens if stops_early else limit,
         finish_reason="stop" if stops_early else "length",
     )
 
 
 def whole_reply(completion: Completion, identity: Json) -> Json:
-    text = "".join(WORDS[index % len(WORDS)] for index in range(completion.output_tokens))
+    text = completion.text
     output: Json = {"message": {"role": "assistant", "content": text}} if completion.chat else {"text": text}
     return identity | {
         "object": "chat.completion" if completion.chat else "text_completion",

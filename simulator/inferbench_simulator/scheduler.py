@@ -1,9 +1,12 @@
 """Continuous batching with chunked prefill, as arithmetic: a queue goes in and one step comes out."""
 
+import math
 from collections.abc import Mapping
 from dataclasses import dataclass
 from itertools import islice
 from typing import Generic, NamedTuple, TypeVar
+
+from inferbench_simulator.cards import Card
 
 PREFILL_TOKENS_PER_STEP = 2048
 GPU_SCALING_EXPONENT = 0.65  # Tensor parallelism over PCIe: 78% efficient on two GPUs, 62% on four.
@@ -13,14 +16,22 @@ Key = TypeVar("Key")
 
 @dataclass(frozen=True)
 class Settings:
-    """The defaults resemble an 8B model in 16 bits on a mid-range GPU."""
+    """The defaults resemble an 8B model in 16 bits on a mid-range GPU. Costs are those of one GPU."""
 
     gpus: int = 1
+    card: Card | None = None  # If the costs were worked out for one.
+    eager: bool = False
     max_sequences: int = 256
     max_model_len: int = 32768
     step_ms: float = 25.0
     decode_ms_per_sequence: float = 0.2
     prefill_ms_per_token: float = 0.15
+    decode_ms_per_context_token: float = 0
+    prefill_ms_per_token_pair: float = 0
+    kv_cache_tokens: int | None = None
+    prefix_caching: bool = False
+    disk_cache_tokens: int = 0
+    disk_ms_per_token: float = 0
 
 
 class Work(NamedTuple):
@@ -28,6 +39,8 @@ class Work(NamedTuple):
 
     prompt_tokens: int
     output_tokens: int
+    context_tokens: int = 0  # Those that are done, or cached.
+    disk_tokens: int = 0  # Those of the context that are yet to be loaded.
 
 
 @dataclass(frozen=True)
@@ -41,19 +54,31 @@ class Step(Generic[Key]):
 def next_step(queue: Mapping[Key, Work], settings: Settings) -> Step[Key]:
     """Plan one forward pass over the unfinished sequences, which are in order of arrival."""
     batch: dict[Key, Work] = {}
-    decoding = prefilled = 0
-    for key, work in islice(queue.items(), settings.max_sequences):
-        if not work.prompt_tokens:
+    decoding = attended = prefilled = pairs = loaded = 0
+    room = settings.kv_cache_tokens or math.inf
+    for key, (prompt, output, context, on_disk) in islice(queue.items(), settings.max_sequences):
+        room -= prompt + output + context  # Room is kept for a whole sequence, so none is ever preempted.
+        if room < 0:
+            break
+        if not prompt:
             decoding += 1
-            batch[key] = Work(0, work.output_tokens - 1)
-        elif chunk := min(work.prompt_tokens, PREFILL_TOKENS_PER_STEP - prefilled):
+            attended += context
+            batch[key] = Work(0, output - 1, context + 1)
+        elif chunk := min(prompt, PREFILL_TOKENS_PER_STEP - prefilled):
             prefilled += chunk
-            unread = work.prompt_tokens - chunk
-            # The pass that reads the end of a prompt also yields the first token.
-            batch[key] = Work(unread, work.output_tokens if unread else work.output_tokens - 1)
-    cost_ms = settings.step_ms + decoding * settings.decode_ms_per_sequence + prefilled * settings.prefill_ms_per_token
+            pairs += chunk * (context + chunk // 2)
+            loaded += on_disk
+            first_token = int(chunk == prompt)  # The pass that reads the end of a prompt also yields it.
+            batch[key] = Work(prompt - chunk, output - first_token, context + chunk + first_token)
+    gpu_ms = (
+        settings.step_ms
+        + decoding * settings.decode_ms_per_sequence
+        + attended * settings.decode_ms_per_context_token
+        + prefilled * settings.prefill_ms_per_token
+        + pairs * settings.prefill_ms_per_token_pair
+    )
     return Step(
-        seconds=cost_ms / 1000 / settings.gpus**GPU_SCALING_EXPONENT,
+        seconds=(gpu_ms / settings.gpus**GPU_SCALING_EXPONENT + loaded * settings.disk_ms_per_token) / 1000,
         prefilled_tokens=prefilled,
         emitted=[key for key, work in batch.items() if not work.prompt_tokens],
         batch=batch,

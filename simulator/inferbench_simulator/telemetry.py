@@ -8,9 +8,9 @@ from dataclasses import dataclass, field
 from prometheus_client.parser import text_string_to_metric_families
 
 from inferbench_simulator.allocation import Allocation, Holder, Node
+from inferbench_simulator.cards import card_named
 from inferbench_simulator.exposition import BUSY_SECONDS, RUNNING_REQUESTS, family
 
-TDP_WATTS = {"NVIDIA A10G": 150, "NVIDIA A30": 165}
 FALLBACK_TDP_WATTS = 250
 IDLE_POWER_SHARE = 0.15  # Shares of the TDP.
 SINGLE_STREAM_POWER_SHARE = 0.7
@@ -72,7 +72,8 @@ def load_between(before: EngineReading | None, now: EngineReading | None) -> Loa
 def advance_gpu(gpu: Gpu, node: Node, holder: Holder | None, load: Load, seconds: float) -> Gpu:
     busy_power_share = SINGLE_STREAM_POWER_SHARE + (1 - SINGLE_STREAM_POWER_SHARE) * load.saturation
     power_share = IDLE_POWER_SHARE + (busy_power_share - IDLE_POWER_SHARE) * load.busy
-    power_watts = round(power_share * TDP_WATTS.get(node.gpu_model, FALLBACK_TDP_WATTS), 3)
+    card = card_named(node.gpu_model.removeprefix("NVIDIA "))
+    power_watts = round(power_share * (card.tdp_watts if card else FALLBACK_TDP_WATTS), 3)
     memory_share = WEIGHTS_MEMORY_SHARE + CACHE_MEMORY_SHARE * load.saturation if holder else 0
     settled_celsius = AMBIENT_CELSIUS + RISE_AT_TDP_CELSIUS * power_share
     return Gpu(

@@ -1,17 +1,22 @@
 from inferbench_core.adapter import NO_CONFIG_FILE, Adapter, Launch, Setup
 from inferbench_core.engines import vllm
 
-NOT_MODELLED = ["engine.dtype", "engine.quantization", "engine.eager: true", "engine.speculative"]
-
 
 def setup(launch: Launch) -> Setup:
+    settings, card = launch.settings, launch.card
     flags = {
         "--model": launch.model_name,
         "--host": launch.host,
         "--port": launch.port,
         "--gpus": max(launch.gpu_count, 1),
-        "--max-model-len": launch.settings.max_model_len,
-        "--max-sequences": launch.settings.max_sequences,
+        "--gpu": card and f"{card.model}-{card.memory_gb}GB-{card.form}".rstrip("-"),
+        "--dtype": settings.forced_dtype,
+        "--quantization": settings.quantization,
+        "--max-model-len": settings.max_model_len,
+        "--max-sequences": settings.max_sequences,
+        "--eager": settings.eager,
+        "--prefix-caching": settings.prefix_caching is True,
+        "--no-prefix-caching": settings.prefix_caching is False,
     }
     return Setup(flags)
 
@@ -25,7 +30,7 @@ ADAPTER = Adapter(
     needs_shared_memory=False,
     has_python=False,  # it has, but no GPU of its own to sample
     lacks=NO_CONFIG_FILE,
-    ignores=dict.fromkeys([*NOT_MODELLED, "engine.prefixCaching: true"], "it is not modelled"),
+    ignores={"engine.speculative": "it is not modelled"},
     log=vllm.ADAPTER.log,
     metrics=vllm.ADAPTER.metrics,
 )

@@ -34,7 +34,7 @@ def test_a_step_costs_its_fixed_part_plus_decodes_plus_prompt_tokens():
     step = next_step({"a": Work(0, 5), "b": Work(0, 1), "c": Work(100, 3)}, engine)
     assert step.seconds == pytest.approx(0.064)
     assert step.emitted == ["a", "b", "c"]
-    assert step.batch == {"a": Work(0, 4), "b": Work(0, 0), "c": Work(0, 2)}
+    assert step.batch == {"a": Work(0, 4, 1), "b": Work(0, 0, 1), "c": Work(0, 2, 101)}
 
 
 def test_a_long_prompt_is_read_in_chunks_while_others_decode_and_later_prompts_wait():
@@ -42,7 +42,7 @@ def test_a_long_prompt_is_read_in_chunks_while_others_decode_and_later_prompts_w
     step = next_step(queue, Settings())
     assert step.prefilled_tokens == PREFILL_TOKENS_PER_STEP
     assert step.emitted == ["decoding"]
-    assert step.batch == {"decoding": Work(0, 4), "long": Work(7, 3)}
+    assert step.batch == {"decoding": Work(0, 4, 1), "long": Work(7, 3, PREFILL_TOKENS_PER_STEP)}
 
 
 def test_a_waiting_sequence_takes_a_slot_as_soon_as_one_is_free():

@@ -20,8 +20,8 @@ spec:
       runAsNonRoot: true
       seccompProfile: {type: RuntimeDefault}
     command: [python, -m, inferbench_simulator, engine]
-    args: [--model, org/model, --host, 0.0.0.0, --port, '8000', --gpus, '2', --max-model-len, '4096', --max-sequences, '64',
-      --mine, last]
+    args: [--model, org/model, --host, 0.0.0.0, --port, '8000', --gpus, '2', --gpu, A30-24GB, --dtype, float16, --quantization,
+      awq, --max-model-len, '4096', --max-sequences, '64', --eager, --no-prefix-caching, --mine, last]
     env:
     - {name: HF_HOME, value: /inferbench/cache}
     - {name: NCCL_DEBUG, value: INFO}

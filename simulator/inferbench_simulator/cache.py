@@ -1,0 +1,43 @@
+"""A prefix cache in two tiers: the GPU's, which evicts, and a larger and slower one on disk."""
+
+from collections import OrderedDict
+from collections.abc import Sequence
+from itertools import islice, takewhile
+from typing import NamedTuple
+
+BLOCK_TOKENS = 16
+
+
+class Hit(NamedTuple):
+    gpu_tokens: int = 0
+    disk_tokens: int = 0
+
+
+class PrefixCache:
+    def __init__(self, gpu_tokens: int, disk_tokens: int = 0) -> None:
+        self._gpu_blocks, self._disk_blocks = gpu_tokens // BLOCK_TOKENS, disk_tokens // BLOCK_TOKENS
+        self._on_gpu: OrderedDict[int, None] = OrderedDict()  # the least recently used first
+        self._on_disk: set[int] = set()  # it keeps what came first, and takes no more once it is full
+
+    def read(self, prompt: Sequence[str]) -> Hit:
+        """How much of the prompt's start is held. Afterwards the whole prompt is."""
+        blocks = _blocks(prompt)
+        usable = blocks[: (len(prompt) - 1) // BLOCK_TOKENS]  # the last token is always computed
+        from_gpu = len(list(takewhile(self._on_gpu.__contains__, usable)))
+        from_disk = len(list(takewhile(self._on_disk.__contains__, usable[from_gpu:])))
+        for block in reversed(blocks):  # so that a prompt loses its end first
+            self._on_gpu[block] = None
+            self._on_gpu.move_to_end(block)
+        while len(self._on_gpu) > self._gpu_blocks:
+            self._on_gpu.popitem(last=False)
+        unstored = (block for block in blocks if block not in self._on_disk)
+        self._on_disk.update(list(islice(unstored, self._disk_blocks - len(self._on_disk))))
+        return Hit(from_gpu * BLOCK_TOKENS, from_disk * BLOCK_TOKENS)
+
+
+def _blocks(prompt: Sequence[str]) -> list[int]:
+    """Each whole block's hash covers all that comes before it."""
+    blocks, digest = [], 0
+    for end in range(BLOCK_TOKENS, len(prompt) + 1, BLOCK_TOKENS):
+        blocks.append(digest := hash((digest, *prompt[end - BLOCK_TOKENS : end])))
+    return blocks

@@ -1,0 +1,82 @@
+"""From a model and its cards to the engine's settings: what fits, and what a step costs."""
+
+import math
+from dataclasses import replace
+from typing import NamedTuple
+
+from inferbench_simulator.cards import Card
+from inferbench_simulator.scheduler import Settings
+from inferbench_simulator.shapes import Shape
+
+GIB = 2**30
+WORKING_GIB = 1.5  # of each card, for activations, graphs and the runtime
+BANDWIDTH_SHARE = 0.8  # what kernels reach of the makers' peaks
+COMPUTE_SHARE = 0.6
+SCHEDULING_MS = 1.0
+EAGER_MS_PER_LAYER = 0.2  # a dozen kernels, each launched from Python
+DISK_BYTES_PER_S = 3.5e9  # NVMe on four lanes of PCIe 3
+UNSIZED_KV_KIB = 128
+
+
+class StartError(Exception):
+    """Its message has vLLM's words for the failure."""
+
+
+class Deployment(NamedTuple):
+    shape: Shape
+    bits_per_weight: float
+    card: Card
+    gpus: int = 1
+    memory_fraction: float = 0.9
+    eager: bool = False
+
+
+def sized(deployment: Deployment) -> Settings:
+    """A step reads every weight once, and spends two operations on each active one for each token."""
+    shape, bits, card, gpus, fraction, eager = deployment
+    weight_bytes, kv_bytes = shape.billions * 1e9 * bits / 8, shape.kv_kib_per_token * 1024
+    usable_bytes = gpus * (card.memory_gib * fraction - WORKING_GIB) * GIB
+    if weight_bytes >= usable_bytes:
+        raise StartError(
+            f"CUDA out of memory (simulated). The weights take {weight_bytes / GIB:.1f} GiB, and {gpus} x {card.name} "
+            f"have {max(usable_bytes, 0) / GIB:.1f} GiB for them."
+        )
+    bytes_per_ms = card.bandwidth_gb_per_s * 1e6 * BANDWIDTH_SHARE
+    operations_per_ms = card.teraflops * 1e9 * COMPUTE_SHARE
+    active = (shape.active_billions or shape.billions) * 1e9
+    width = math.sqrt(active / shape.layers / 12)  # a layer has about 12 x width^2 weights
+    return Settings(
+        gpus=gpus,
+        card=card,
+        eager=eager,
+        max_model_len=shape.context_tokens,
+        step_ms=SCHEDULING_MS + weight_bytes / bytes_per_ms + eager * shape.layers * EAGER_MS_PER_LAYER,
+        decode_ms_per_sequence=2 * active / operations_per_ms,
+        prefill_ms_per_token=2 * active / operations_per_ms,
+        decode_ms_per_context_token=kv_bytes / bytes_per_ms,
+        prefill_ms_per_token_pair=4 * shape.layers * width / operations_per_ms,
+        kv_cache_tokens=int((usable_bytes - weight_bytes) / kv_bytes),
+        prefix_caching=True,
+    )
+
+
+def with_disk(settings: Settings, gigabytes: float, shape: Shape | None) -> Settings:
+    kv_bytes = (shape.kv_kib_per_token if shape else UNSIZED_KV_KIB) * 1024
+    ms_per_token = kv_bytes / DISK_BYTES_PER_S * 1000
+    return replace(settings, disk_cache_tokens=int(gigabytes * 1e9 / kv_bytes), disk_ms_per_token=ms_per_token)
+
+
+def check_context(settings: Settings) -> None:
+    if settings.kv_cache_tokens is not None and settings.kv_cache_tokens < settings.max_model_len:
+        raise StartError(
+            f"For one request, {settings.max_model_len:,} tokens of KV cache is needed, which is larger than the "
+            f"available KV cache memory of {settings.kv_cache_tokens:,} tokens (simulated)."
+        )
+
+
+def start_lines(settings: Settings) -> list[str]:
+    """What vLLM would log of its graphs and its cache."""
+    graphs = "Cudagraph is disabled under eager mode" if settings.eager else "Graph capturing finished"
+    lines = [graphs] if settings.card else []
+    lines += [f"GPU KV cache size: {settings.kv_cache_tokens:,} tokens"] if settings.kv_cache_tokens else []
+    return [f"{line} (simulated)" for line in lines]
