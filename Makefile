@@ -2,7 +2,7 @@ PYTHON ?= python3
 BIN := .venv/bin
 INSTALLED := .venv/installed
 
-.PHONY: help demo test lint test-unit test-integration test-cluster bench format generate lock
+.PHONY: help demo studies test lint test-unit test-integration test-cluster bench format generate lock
 .NOTPARALLEL:
 
 help: ## List the targets
@@ -10,6 +10,9 @@ help: ## List the targets
 
 demo: $(INSTALLED) ## Benchmark a real engine on an embedded cluster, then stop it
 	@hack/demo
+
+studies: $(INSTALLED) ## Rehearse the five studies on the simulator, and write their reports. ARGS=5 does one
+	@$(BIN)/python hack/studies.py $(ARGS)
 
 test: lint test-unit test-integration test-cluster ## Run every check
 

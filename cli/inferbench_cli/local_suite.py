@@ -19,10 +19,12 @@ from inferbench_loadgen.artifacts import layout
 from inferbench_loadgen.artifacts.folder import DiskFolder
 
 
-def run(suite: Suite, machine: Machine, output: Path, overwrite: bool) -> SuiteStatus:
+def run(
+    suite: Suite, machine: Machine, output: Path, overwrite: bool, driver: type[LocalRun] = LocalRun
+) -> SuiteStatus:
     """Cells that the folder holds whole are scored again, and not measured."""
     spec, status = suite.spec.replace(suspend=False), _earlier(suite, output, overwrite)
-    for cell in _checked(suite, machine, output, overwrite):
+    for cell in _checked(suite, machine, output, overwrite, driver):
         resuming.start_over(output / cell.key, suite.benchmark(cell))
     stored = {cell.name: resuming.scored_again(output / cell.key, suite.benchmark(cell)) for cell in suite.cells}
     statuses = {name: each for name, each in stored.items() if each}
@@ -45,7 +47,7 @@ def run(suite: Suite, machine: Machine, output: Path, overwrite: bool) -> SuiteS
         if cell.name in statuses:
             continue
         with _naming(cell):
-            running = LocalRun(suite.benchmark(cell), machine, output / cell.key)
+            running = driver(suite.benchmark(cell), machine, output / cell.key)
         running.on_change = follow
         ended = run_with_progress(running, f"{number}/{len(suite.cells)} {cell.title}: ")
         if not resuming.has_ended(ended):
@@ -57,7 +59,7 @@ def run(suite: Suite, machine: Machine, output: Path, overwrite: bool) -> SuiteS
     return status
 
 
-def _checked(suite: Suite, machine: Machine, output: Path, overwrite: bool) -> list[Cell]:
+def _checked(suite: Suite, machine: Machine, output: Path, overwrite: bool, driver: type[LocalRun]) -> list[Cell]:
     """The cells that start over. Before the folder is touched, it raises for all that would keep one from running."""
     fresh, read = [], []
     for cell in suite.cells:
@@ -69,7 +71,7 @@ def _checked(suite: Suite, machine: Machine, output: Path, overwrite: bool) -> l
         elif (stored := resuming.stored_run(folder)) and resuming.has_ended(stored.status):
             continue
         with _naming(cell):
-            unstarted = LocalRun(benchmark, machine, folder)
+            unstarted = driver(benchmark, machine, folder)
             if (inputs := (cell.spec.scenarios, cell.spec.endpoint, cell.spec.api_key_secret)) not in read:
                 with contextlib.closing(unstarted.generator):
                     unstarted.read_inputs()

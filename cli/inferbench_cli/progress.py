@@ -17,7 +17,8 @@ def run_with_progress(run: LocalRun, prefix: str = "") -> Status:
     console, prefix, gpu = Console(stderr=True, markup=False, highlight=False), printable(prefix), run.spec.gpu
     for warning in forecast(run.spec):
         console.print(f"{prefix}Warning: {warning.message}", soft_wrap=True)
-    if gpu and gpu.model and not run.gpus.indices and not (run.spec.engine and run.spec.engine.type == "simulator"):
+    is_simulated = run.gpus.environment.simulated or (run.spec.engine and run.spec.engine.type == "simulator")
+    if gpu and gpu.model and not run.gpus.indices and not is_simulated:
         note = f"Note: nothing checks that this machine's GPU is the {gpu.model} that the spec names."
         console.print(prefix + note, soft_wrap=True)
     return asyncio.run(_shown(run, console, prefix))

@@ -20,7 +20,7 @@ LATE_SEND_US = 10_000
 
 Count = Annotated[int, Field(ge=0, lt=2**53)]
 Offset = Annotated[int, Field(gt=-(2**53), lt=2**53)]
-Clock = Literal["kernel", "user"]
+Clock = Literal["kernel", "user", "virtual"]  # the later, the less it says of real arrivals
 GpuSource = Literal["dcgm", "amd", "nvml"]
 
 

@@ -117,6 +117,8 @@ class Synthetic(Section):
     """Send only this many different prompts, in rotation. Default: a fresh one for each request."""
     pool: Name | None = None
     """Points and scenarios that name one pool get the same prompts within a repeat."""
+    keep_pool: bool = False
+    """Every repeat gets the pool's same prompts, so that a later one may find them in a cache."""
 
     rules: ClassVar = [
         Rule(
@@ -129,6 +131,11 @@ class Synthetic(Section):
             " || has(self.sharedPrefixTokens) && self.sharedPrefixTokens > 0",
             lambda synthetic: synthetic.prefix_groups == 1 or synthetic.shared_prefix_tokens,
             "prefixGroups needs sharedPrefixTokens",
+        ),
+        Rule(
+            "!has(self.keepPool) || !self.keepPool || has(self.pool)",
+            lambda synthetic: not synthetic.keep_pool or synthetic.pool,
+            "keepPool needs pool",
         ),
         Rule(
             "!has(self.thinkTime) || has(self.turns)",

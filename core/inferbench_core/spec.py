@@ -167,7 +167,14 @@ def _has_limit(slo: str) -> str:
 
 def _pools_agree(scenarios: list[Scenario]) -> bool:
     kinds = {
-        (each.pool, lengths.parse(each.input_tokens), each.shared_prefix_tokens, each.prefix_groups, each.needle)
+        (
+            each.pool,
+            lengths.parse(each.input_tokens),
+            each.shared_prefix_tokens,
+            each.prefix_groups,
+            each.needle,
+            each.keep_pool,
+        )
         for scenario in scenarios
         if (each := scenario.workload.synthetic) and each.pool
     }
@@ -286,7 +293,8 @@ class Spec(Section):
         Rule(
             None,
             lambda spec: _pools_agree(spec.scenarios),
-            "scenarios that name one pool must have the same inputTokens, sharedPrefixTokens, prefixGroups and needle",
+            "scenarios that name one pool must have the same inputTokens, sharedPrefixTokens, prefixGroups, needle "
+            "and keepPool",
         ),
     ]
 

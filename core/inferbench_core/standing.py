@@ -2,12 +2,13 @@
 
 from collections.abc import Sequence
 from itertools import groupby
+from typing import get_args
 
 from inferbench_core import search
 from inferbench_core.capacity import capacity
 from inferbench_core.environment import environment_warnings
 from inferbench_core.forecast import forecast
-from inferbench_core.measurement import Measurement
+from inferbench_core.measurement import Clock, Measurement
 from inferbench_core.planning import in_order, most_measurements
 from inferbench_core.results import Result, SearchResult, Summary
 from inferbench_core.scoring import best_point, score
@@ -49,12 +50,12 @@ def _arranged(results: list[Result], searches: dict[str, SearchResult]) -> list[
 
 
 def _environment(known: Environment, spec: Spec, measurements: Sequence[Measurement]) -> Environment:
-    simulated = bool(spec.engine and spec.engine.type == "simulator")
+    simulated = known.simulated or bool(spec.engine and spec.engine.type == "simulator")
     if not measurements:
         return known.replace(simulated=simulated)
     return known.replace(
         simulated=simulated or any(measurement.simulated for measurement in measurements),
-        clock="user" if any(measurement.client.clock == "user" for measurement in measurements) else "kernel",
+        clock=max((measurement.client.clock for measurement in measurements), key=get_args(Clock).index),
         telemetry=_telemetry_source(spec, measurements[-1]),
         tokenizer=measurements[-1].tokenizer,
         engine_version=measurements[-1].engine_version or known.engine_version,

@@ -89,7 +89,8 @@ class Environment(Model):
     tokenizer: str | None = None
     """The tokenizer that sized the prompts."""
     clock: Clock | None = None
-    """`kernel` if tokens were timed by the kernel's receive timestamps, `user` if by the load generator's clock."""
+    """`kernel` if tokens were timed by the kernel's receive timestamps, `user` if by the load generator's clock,
+    `virtual` in a rehearsal."""
     simulated: bool = False
     """The engine is the simulator."""
 

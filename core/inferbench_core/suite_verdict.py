@@ -23,7 +23,8 @@ Statuses = Mapping[str, Status]  # by the cell's name; a cell that waits for its
 
 
 def judged(before: SuiteStatus, suite: SuiteSpec, cells: list[Cell], statuses: Statuses, now: datetime) -> SuiteStatus:
-    own = [statuses.get(cell.name, Status()) for cell in cells]
+    unstarted = Status()
+    own = [statuses.get(cell.name, unstarted) for cell in cells]
     groups = Counter(map(_group, own))
     counts = CellCounts(**{name: groups[name] for name in CellCounts.model_fields})
     done = counts.ready + counts.failed

@@ -7,6 +7,8 @@ import time
 from collections.abc import Awaitable, Callable, Mapping
 from concurrent.futures import ThreadPoolExecutor
 
+from msgspec.structs import replace
+
 from inferbench_core import launch
 from inferbench_core.adapter import VLLM_DIALECT, MetricNames
 from inferbench_core.engines import ADAPTERS
@@ -109,6 +111,11 @@ class Generator:
             ),
         )
 
+    def traffic(self, scenario: Scenario, assignment: Assignment) -> Traffic:
+        library, settings = self.read_inputs(), requests.settings(self.spec.model.name, scenario, self._dialect)
+        script, trace = library.script(scenario, assignment), library.traces.get(scenario.name)
+        return Traffic(scenario, assignment, script, trace, settings, self.spec.seed)
+
     def close(self) -> None:
         if self._server:
             self._server.client.close()
@@ -130,12 +137,10 @@ class Generator:
         self, scenario: Scenario, assignment: Assignment, sought: Slo | None, recorder: Recorder, start_ns: StartTime
     ) -> bool:
         """Returns whether the point has no hope of meeting the SLO that a search seeks."""
-        library, server = self.read_inputs(), self._server
+        server = self._server
         assert server and self._tokenizer
-        script = await asyncio.to_thread(library.script, scenario, assignment)
-        settings = requests.settings(self.spec.model.name, scenario, self._dialect)
-        traffic = Traffic(scenario, assignment, script, library.traces.get(scenario.name), settings, self.spec.seed)
-        review, planned = Review(scenario, script, self._tokenizer.count), planned_requests(traffic)
+        traffic = await asyncio.to_thread(self.traffic, scenario, assignment)
+        review, planned = Review(scenario, traffic.script, self._tokenizer.count), planned_requests(traffic)
         expected = planned or traffic.rate * seconds(scenario.load.duration or "0s")
         tally = Tally(sought, scenario.request.stream, expected, assignment.pods) if sought else None
 
@@ -170,13 +175,24 @@ def _cores() -> int:
 
 
 def _drive_for(scenario: Scenario, server: Server, sought: Slo) -> Drive:
-    load, synthetic = scenario.load, scenario.workload.synthetic
-    return Drive(
+    return replace(
+        pace_of(scenario),
         address=server.address,
         port=server.port,
         tls_name=server.tls_name,
         ca_file=server.access.ca_file,
         head=requests.head(server.url, scenario, server.access.headers),
+        ttft_limit_ns=nanoseconds(sought.ttft),
+        e2e_limit_ns=nanoseconds(sought.e2e),
+    )
+
+
+def pace_of(scenario: Scenario) -> Drive:
+    """All of a drive but its server."""
+    load, synthetic = scenario.load, scenario.workload.synthetic
+    return Drive(
+        address="",
+        port=0,
         streamed=scenario.request.stream,
         keeps_answers=scenario.checks_answers,
         think_ns=nanoseconds(synthetic.think_time if synthetic else None),
@@ -184,8 +200,6 @@ def _drive_for(scenario: Scenario, server: Server, sought: Slo) -> Drive:
         warmup_ns=nanoseconds(load.warmup),
         timeout_ns=nanoseconds(scenario.request.timeout),
         max_error_rate=load.max_error_rate,
-        ttft_limit_ns=nanoseconds(sought.ttft),
-        e2e_limit_ns=nanoseconds(sought.e2e),
     )
 
 

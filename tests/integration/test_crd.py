@@ -13,7 +13,7 @@ from inferbench_core.planning import spec_hash
 from support.engines import GOLDEN
 from support.kube import Namespace, manifest
 from support.specs import MISTAKES, MODEL, ODDITIES, simulated
-from support.studies import STUDIES
+from support.studies import STUDIES, suite_in
 from support.suites import SUITE_MISTAKES, SUITE_ODDITIES, expanded
 from support.system import ROOT, eventually
 
@@ -81,10 +81,21 @@ def test_each_example_and_the_objects_planned_for_it_are_accepted(default, examp
     assert created.stdout.count("created") == len(objects)
 
 
-@pytest.mark.parametrize("specs", [*STUDIES, GOLDEN.values], ids=lambda specs: specs.__name__)
-def test_each_engine_gpu_and_setting_of_the_studies_gives_objects_that_are_accepted(default, specs):
+@pytest.mark.parametrize("study", STUDIES, ids=lambda path: path.name)
+def test_each_study_and_the_objects_of_its_cells_are_accepted(default, study):
+    assert "created" in default.kubectl("apply", "--dry-run=server", "-f", study).stdout
+    cells = suite_in(study).cells
+    unlike = {json.dumps([cell.written[part] for part in ("engine", "gpu", "scenarios")]): cell for cell in cells}
+    assert_accepted(default, [cell.written for cell in unlike.values()])
+
+
+def test_each_engine_gives_objects_that_are_accepted(default):
+    assert_accepted(default, GOLDEN.values())
+
+
+def assert_accepted(default, specs):
     eventually(lambda: default.cluster.http.get(default.path("serviceaccounts", "default")).is_success)
-    for spec in specs():
+    for spec in specs:
         objects = plan.objects(parse_manifest(json.dumps(manifest(spec)).encode())[0], "inferbench")
         for each in (manifest(spec), *objects):
             path = default.path(each["kind"].lower() + "s")

@@ -639,6 +639,10 @@ spec:
                               - message: must be lower-case letters, digits and dashes, such as long-prompts
                                 rule: self.matches(r'^([a-z0-9]([-a-z0-9]*[a-z0-9])?)$')
                               description: Points and scenarios that name one pool get the same prompts within a repeat.
+                            keepPool:
+                              description: Every repeat gets the pool's same prompts, so that a later one may find them in
+                                a cache.
+                              type: boolean
                           type: object
                           x-kubernetes-validations:
                           - message: 'a needle is asked for in a single turn: remove needle or turns'
@@ -646,6 +650,8 @@ spec:
                           - message: prefixGroups needs sharedPrefixTokens
                             rule: '!has(self.prefixGroups) || self.prefixGroups == 1 || has(self.sharedPrefixTokens) && self.sharedPrefixTokens
                               > 0'
+                          - message: keepPool needs pool
+                            rule: '!has(self.keepPool) || !self.keepPool || has(self.pool)'
                           - message: 'thinkTime is the pause between turns: add turns'
                             rule: '!has(self.thinkTime) || has(self.turns)'
                           description: Generated prompts. This is the default.
@@ -1557,9 +1563,10 @@ spec:
                     enum:
                     - kernel
                     - user
+                    - virtual
                     type: string
                     description: '`kernel` if tokens were timed by the kernel''s receive timestamps, `user` if by the load
-                      generator''s clock.'
+                      generator''s clock, `virtual` in a rehearsal.'
                   simulated:
                     description: The engine is the simulator.
                     type: boolean

@@ -8,6 +8,8 @@ from inferbench_cli import local_suite, resuming, table
 from inferbench_cli.inputs import BadInputError, Machine, Volumes, folders_option, read_manifest
 from inferbench_cli.local import LocalRun
 from inferbench_cli.progress import run_with_progress
+from inferbench_cli.rehearsal import Rehearsal
+from inferbench_core import stand_in
 from inferbench_core.manifest import Benchmark, Suite
 from inferbench_core.status import Status
 
@@ -21,9 +23,16 @@ from inferbench_core.status import Status
     help="The results folder.  [default: results/NAME]",
 )
 @click.option("--overwrite", is_flag=True, help="Measure again, and replace the results that the folder holds.")
+@click.option(
+    "--simulate",
+    is_flag=True,
+    help="Rehearse on the simulator, in virtual time. It needs no GPU, and writes to results/NAME-simulated.",
+)
 @folders_option("--claim", "claims", "pvc")
 @folders_option("--config-map", "config_maps", "configmap")
-def command(file: BinaryIO, output: Path | None, overwrite: bool, claims: Volumes, config_maps: Volumes) -> None:
+def command(
+    file: BinaryIO, output: Path | None, overwrite: bool, simulate: bool, claims: Volumes, config_maps: Volumes
+) -> None:
     """Run FILE with no cluster, against its endpoint or an engine started on this machine.
 
     A run that was interrupted goes on from what its folder holds, and a suite measures only the cells that it lacks.
@@ -31,13 +40,15 @@ def command(file: BinaryIO, output: Path | None, overwrite: bool, claims: Volume
     found, *others = read_manifest(file)
     if others:
         raise BadInputError(f"the file holds {1 + len(others)} benchmarks; put the one to run in a file of its own")
-    machine, output = Machine(Path(file.name).parent, {**claims, **config_maps}), output or Path("results", found.name)
+    machine = Machine(Path(file.name).parent, {**claims, **config_maps})
+    output = output or Path("results", found.name + "-simulated" * simulate)
+    found, driver = (stand_in.marked(found), Rehearsal) if simulate else (found, LocalRun)
     try:
         if isinstance(found, Suite):
-            of_suite = local_suite.run(found, machine, output, overwrite)
+            of_suite = local_suite.run(found, machine, output, overwrite, driver)
             is_ready, text = of_suite.holds("Ready"), table.render_suite(found.name, of_suite)
         else:
-            status = _run_one(found, machine, output, overwrite)
+            status = _run_one(found, driver(found, machine, output), output, overwrite)
             is_ready, text = status.holds("Ready"), table.render(found.name, status)
     except OSError as error:
         raise click.ClickException(f"{error}; the finished points are in {output}") from None
@@ -46,8 +57,7 @@ def command(file: BinaryIO, output: Path | None, overwrite: bool, claims: Volume
     sys.exit(0 if is_ready else 1)
 
 
-def _run_one(benchmark: Benchmark, machine: Machine, output: Path, overwrite: bool) -> Status:
-    run = LocalRun(benchmark, machine, output)
+def _run_one(benchmark: Benchmark, run: LocalRun, output: Path, overwrite: bool) -> Status:
     goes_on = not overwrite and resuming.can_go_on(output, benchmark, may_have_ended=False)
     run.read_inputs()
     if not goes_on:

@@ -60,7 +60,8 @@ class Library:
         assert self._prose
         if not workload.synthetic:
             return replay.script(self.traces[scenario.name], self._prose, fresh)
-        pool = workload.synthetic.pool and f"{spec.seed}/pool {workload.synthetic.pool}/{point.repeat}"
+        pool_repeat = 1 if workload.synthetic.keep_pool else point.repeat
+        pool = workload.synthetic.pool and f"{spec.seed}/pool {workload.synthetic.pool}/{pool_repeat}"
         lengths = pool or f"{spec.seed}/{scenario.name}/{point.repeat}"
         return synthetic.script(
             workload.synthetic, self._prose, synthetic.Seeds(fresh, pool or fresh, f"{lengths}/lengths")
