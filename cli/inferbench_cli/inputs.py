@@ -46,7 +46,7 @@ def read_manifest(file: BinaryIO) -> list[Benchmark | Suite]:
     try:
         return parse_manifest(file.read(MAX_MANIFEST_BYTES + 1))
     except ManifestError as error:
-        mistakes = "".join(f"\n  {line}" for line in str(error).splitlines())
+        mistakes = "".join(f"\n  {line}" for line in printable(str(error)).splitlines())
         raise BadInputError(f"not a valid benchmark:{mistakes}") from None
 
 

@@ -118,6 +118,8 @@ def _choices(axis: Axis, place: str) -> dict[str, Fragment]:
             _refuse([f"{place}.values: null is no value; use variants, and leave the field out of one"])
         if axis.field.endswith(LIST_FIELDS) and not all(isinstance(each, list) for each in axis.values):
             _refuse([f"{place}.values: {axis.field} is a list, so each value must be one too: write [[a], [b, c]]"])
+        if re.fullmatch(r"engine\.env\.[^.]+", axis.field) and not all(isinstance(each, dict) for each in axis.values):
+            _refuse([f"{place}.field: names a whole variable; write {axis.field}.value"])
         found = [
             (label(each), Fragment(f"{place}.field", fragments.setting(axis.field, each), [])) for each in axis.values
         ]

@@ -3,6 +3,7 @@
 import math
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
+from typing import NamedTuple
 
 from inferbench_core.baseline import Reference
 from inferbench_core.checks import is_usable
@@ -24,6 +25,11 @@ _OF_ENVIRONMENT = {
 }
 
 
+class Noise(NamedTuple):
+    standard_error: float
+    degrees_of_freedom: float
+
+
 @dataclass(frozen=True)
 class Difference:
     point: str
@@ -31,8 +37,19 @@ class Difference:
     before: float
     after: float
     higher_is_better: bool
-    p_value: float | None = None
-    """One-sided, in the direction that it went. None without repeats."""
+    noise: Noise | None = None
+    """None without repeats."""
+
+    @property
+    def p_value(self) -> float | None:
+        """One-sided, in the direction that it went."""
+        from scipy.special import stdtr  # late, as a load generator's pod never needs it
+
+        if not self.noise:
+            return None
+        if not self.noise.standard_error:
+            return float(self.before == self.after)
+        return float(stdtr(self.noise.degrees_of_freedom, -abs(self.after - self.before) / self.noise.standard_error))
 
     @property
     def change(self) -> float:
@@ -48,6 +65,15 @@ class Difference:
     def exceeds_noise(self, comparisons: int) -> bool | None:
         """Bonferroni's correction holds however the figures depend on each other, as a point's do."""
         return None if self.p_value is None else self.p_value * comparisons < ALPHA
+
+    def least_seen(self, comparisons: int) -> float:
+        """The smallest change that would exceed the noise."""
+        from scipy.special import stdtrit
+
+        if not self.noise or not self.before:
+            return 0
+        critical = float(stdtrit(self.noise.degrees_of_freedom, 1 - ALPHA / comparisons))
+        return critical * self.noise.standard_error / self.before
 
 
 def matching_points(before: Status, after: Status) -> list[tuple[Result, Result]]:
@@ -83,24 +109,16 @@ def difference_in(name: str, before: Result, after: Result) -> Difference | None
     ):
         return None
     first, second = before.spread.get(name), after.spread.get(name)
-    p_value = None
+    noise = None
     if first and second:
         old, new = first.mean, second.mean
         variances = first.stdev**2 / before.repeats, second.stdev**2 / after.repeats
         weights = variances[0] ** 2 / (before.repeats - 1) + variances[1] ** 2 / (after.repeats - 1)
-        p_value = _p_value(new - old, sum(variances), sum(variances) ** 2 / weights if weights else 1)  # Welch
+        noise = Noise(math.sqrt(sum(variances)), sum(variances) ** 2 / weights if weights else 1)  # Welch
     elif known := first or second:  # the other side is taken to be as noisy
         variance = known.stdev**2 * (1 / before.repeats + 1 / after.repeats)
-        p_value = _p_value(new - old, variance, (before if first else after).repeats - 1)
-    return Difference(after.title, metric.title, old, new, metric.higher_is_better, p_value)
-
-
-def _p_value(difference: float, variance: float, degrees_of_freedom: float) -> float:
-    from scipy.special import stdtr  # late, as a load generator's pod never needs it
-
-    if not variance:
-        return 0 if difference else 1
-    return float(stdtr(degrees_of_freedom, -abs(difference) / math.sqrt(variance)))
+        noise = Noise(math.sqrt(variance), (before if first else after).repeats - 1)
+    return Difference(after.title, metric.title, old, new, metric.higher_is_better, noise)
 
 
 def _of_searches(before: Status, after: Status) -> Iterator[Difference]:

@@ -55,7 +55,7 @@ def parse_manifest(content: bytes) -> list[Benchmark | Suite]:
         for count, _ in enumerate(_values(documents)):
             if count > MAX_MANIFEST_VALUES:
                 raise ManifestError(f"with its aliases expanded, the file has more than {MAX_MANIFEST_VALUES:,} values")
-    except (yaml.YAMLError, ValueError) as error:  # the latter from a tag that does not fit its value
+    except (yaml.YAMLError, ValueError, LookupError) as error:  # the last two from a tag that does not fit its value
         raise ManifestError(f"not valid YAML: {error}") from None
     except RecursionError:
         raise ManifestError("the file is nested too deeply") from None

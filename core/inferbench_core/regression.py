@@ -32,7 +32,8 @@ def against(baseline: Reference, own: Reference, gate: Baseline, other_compariso
         return Finding("Unknown", "NoMatchingPoint", f"Only one of this run and {baseline.title} is simulated.")
     found = differences(before, after, gate.metrics)
     worse = sorted((each for each in found if each.worse_by > gate.tolerance), key=lambda each: -each.worse_by)
-    real = [each for each in worse if each.exceeds_noise(len(found) + other_comparisons) is not False]
+    comparisons = len(found) + other_comparisons
+    real = [each for each in worse if each.exceeds_noise(comparisons) is not False]
     broken = [later for _, later in matching_points(before, after) if not is_usable(later)]
     regressions = [f"{each} has {_disqualifier(each)}, which it had not in {baseline.title}" for each in broken]
     regressions += [_described(each, baseline.title) for each in real]
@@ -42,16 +43,17 @@ def against(baseline: Reference, own: Reference, gate: Baseline, other_compariso
     if not found:
         message = f"No point has the scenario, the load and the figures of one in {baseline.title}."
         return Finding("Unknown", "NoMatchingPoint", message + _changed(baseline, own))
-    return Finding("True", "WithinTolerance", _passed(baseline, own, gate, found, worse) + _changed(baseline, own))
-
-
-def _passed(
-    baseline: Reference, own: Reference, gate: Baseline, found: list[Difference], worse: list[Difference]
-) -> str:
     count = f"{len(found)} comparison{'s' * (len(found) > 1)}"
     message = f"No regression of over {gate.tolerance * 100:g}% from {baseline.title} in {count}."
+    blurred = max(found, key=lambda each: each.least_seen(comparisons))
     if worse:
         message += f" {_described(worse[0], 'it')}, but that is within the noise; more repeats would tell."
+    elif (hidden := blurred.least_seen(comparisons)) > gate.tolerance:
+        message += f" In {blurred.point}, noise could hide {hidden:.0%} in {blurred.figure}; more repeats would tell."
+    return Finding("True", "WithinTolerance", message + _not_compared(own, gate, found) + _changed(baseline, own))
+
+
+def _not_compared(own: Reference, gate: Baseline, found: list[Difference]) -> str:
     compared = {each.point for each in found}
     unmatched = [each.title for each in own.status.results if compared.isdisjoint([each.title, each.scenario])]
     made = {(each.point, each.figure) for each in found}
@@ -59,9 +61,9 @@ def _passed(
     unmatched += [
         f"{figure} in {point}" for point, figure in wanted if point in compared and (point, figure) not in made
     ]
-    if unmatched:
-        message += f" Not compared: {unmatched[0]}{f' and {len(unmatched) - 1} more' * (len(unmatched) > 1)}."
-    return message
+    if not unmatched:
+        return ""
+    return f" Not compared: {unmatched[0]}{f' and {len(unmatched) - 1} more' * (len(unmatched) > 1)}."
 
 
 def _disqualifier(result: Result) -> str:

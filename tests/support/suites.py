@@ -62,6 +62,7 @@ SUBTLE_SUITE_MISTAKES = [
     (suite(axis("gpus", "gpu.count", 1, None)), "spec.matrix[0].values", "null is no value"),
     (suite(axis("model", "model.name", "m" * 129)), "spec.matrix[0].values", "128 characters"),
     (suite(axis("load", "scenarios.chat.load.concurrency", 1, 8)), "spec.matrix[0].values", "write [[a], [b, c]]"),
+    (suite(axis("v1", "engine.env.V1", "0", "1")), "spec.matrix[0].field", "write engine.env.V1.value"),
     (suite(axis("gpus", "spec.gpu.count", 1)), "spec.matrix[0].field", "leave out that level"),
     (suite(template={"spec": simulated()}), "spec.template", "leave out that level"),
     (suite(GPUS, GPUS | {"name": "cards"}), "spec.matrix[1].field", "the axis gpus sets gpu.count too"),

@@ -40,3 +40,10 @@ def test_it_prints_each_cells_benchmark_and_objects_under_names_of_their_own():
     objects = list(yaml.safe_load_all(plan(suite(), "--manifests").stdout))
     assert [each["kind"] for each in objects] == ["InferenceBenchmark", "ConfigMap", "Job", "Pod"] * 2
     assert len({each["metadata"]["name"] for each in objects}) == 8
+
+
+def test_a_value_in_a_mistake_cannot_steer_the_terminal():
+    done = CliRunner().invoke(
+        command, ["-"], input=json.dumps(suite_manifest(suite(axis("gpus", "gpu.count", "\x1b[2J")))), color=True
+    )
+    assert (done.exit_code, "cell gpus= [2J: spec.gpu.count" in done.stderr) == (2, True)

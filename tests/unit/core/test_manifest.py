@@ -89,6 +89,8 @@ ALIAS_BOMB = "a0: &a0 [x]\n" + "".join(f"a{n + 1}: &a{n + 1} [{f'*a{n},' * 9}]\n
         (CLEAN + "  gpu: {model: T4}", "line 8: gpu is given twice"),
         (CLEAN + "\tseed: 1", "line 8"),
         (CLEAN + "  engine: {podTemplate: {a: !!binary aGk=}}", "line 8: .* binary data"),
+        (CLEAN + "  suspend: !!bool maybe", "not valid YAML"),
+        (CLEAN + "  seed: !!int a", "not valid YAML"),
         (ALIAS_BOMB, "aliases"),
         ("a: &a [*a]", "nested too deeply"),
         pytest.param("#" * (MAX_MANIFEST_BYTES + 1), "limit of 1 MiB", id="too large"),

@@ -79,6 +79,14 @@ def test_more_comparisons_ask_for_more_evidence():
     assert (truth, "TTFT p50 is 10.0% worse" in message, "within the noise" in message) == ("True", True, True)
 
 
+def test_a_pass_says_how_much_the_noise_could_hide():
+    noisy = repeats_with(97, 103)
+    hidden = stats.t.ppf(1 - 0.05 / 3, df=2) * stats.tstd([97, 103]) / 100
+    assert f"noise could hide {hidden:.0%} in TTFT p50" in judged(noisy, noisy)[2]
+    assert [judged(noisy, repeats_with(97 + ms, 103 + ms))[0] for ms in (22, 23)] == ["True", "False"]
+    assert "noise" not in judged(repeats_with(99, 100, 101), repeats_with(99, 100, 101))[2]
+
+
 def test_the_message_names_the_worst_metric_its_point_and_its_size():
     before = repeats_with(100) + repeats_with(100, concurrency=8)
     after = repeats_with(110) + repeats_with(100, concurrency=8, window_ms=12_500)
