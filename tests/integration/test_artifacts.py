@@ -48,7 +48,7 @@ def test_artifacts_have_every_request_when_the_status_has_a_sample(namespace, ar
     resource = {"apiVersion": "inferbench.dev/v1alpha1", "kind": "InferenceBenchmark", "metadata": metadata}
     namespace.kubectl("apply", "-f", "-", stdin=json.dumps(resource | {"spec": spec}))
     status = namespace.finished()
-    assert "Estimated" in [warning["reason"] for warning in status["results"][0]["warnings"]]
+    assert "RowsSampled" in [warning["reason"] for warning in status["results"][0]["warnings"]]
     (whole,) = layout.read_measurements(folder_at(status["artifacts"]["url"]))
     assert len(whole.rows.sent_us) == whole.totals.succeeded == 400
 
