@@ -15,6 +15,11 @@ MAX_EVENT_CHARS = 1024
 
 
 async def publish(kube: Kube, resource: Json, status: Standing, events: list[Event], now: datetime) -> None:
+    """Raises if the resource has changed since it was read.
+
+    So an unchanged status is written too before anything is removed: that may be the work of another operator, for a
+    later spec.
+    """
     await kube.write_status(resource, status.to_json())
     for event in events:
         await _post(kube, Owner.of(resource), event, now)

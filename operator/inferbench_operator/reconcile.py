@@ -33,7 +33,7 @@ async def reconcile(context: Context, memory: Memory, namespace: str, name: str)
         return None  # the garbage collector removes its children
     seen = await observe(context, resource, memory)
     decision = decide(seen)
-    if decision.status != seen.status:
+    if decision.status != seen.status or any(isinstance(action, Delete) for action in decision.actions):
         await publish(context.kube, resource, decision.status, events(seen.status, decision.status), seen.now)
 
     clients = loadgen_clients(context, seen)

@@ -42,14 +42,15 @@ async def reconcile_suite(kube: Kube, memory: SuiteMemory, namespace: str, name:
         return None  # the garbage collector removes its children
     seen = await _observe(kube, resource, memory)
     decision = await asyncio.to_thread(decide, seen)  # hundreds of comparisons must not hold up a run
-    if decision.status != seen.status:
+    has_news = decision.status != seen.status or decision.deletions or decision.writes
+    if has_news:
         await publish(kube, resource, decision.status, suite_events(seen.status, decision.status), seen.now)
     for child in decision.deletions:
         await kube.delete(child)
     for manifest in decision.writes:
         await _write(kube, seen.owner, manifest, memory)
 
-    if decision.writes or decision.status != seen.status:
+    if has_news:
         return lambda: asyncio.sleep(0.1)
     if not seen.spec or seen.spec.suspend:
         return None

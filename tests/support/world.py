@@ -1,0 +1,207 @@
+"""A cluster in memory, in which anything may happen between two of the operator's calls. It checks each write."""
+
+import asyncio
+import copy
+import itertools
+import json
+from datetime import timedelta
+
+import httpx
+
+from inferbench_core.measurement import encode
+from inferbench_core.protocol import Assignment, LoadgenState
+from inferbench_core.spec import KIND
+from inferbench_core.status import Status, StoredArtifacts
+from inferbench_operator import store
+from inferbench_operator.identity import ROLE_LABEL, RUN_LABEL, is_owned_by
+from inferbench_operator.kube import ApiError
+from support.kube import manifest
+from support.pipeline import NOW, measurement, reply
+from support.snapshots import exited, running
+from support.specs import simulated
+
+TORN = "its engine ended during the point"
+
+
+class World:
+    """Plays `Kube`, the Job controller, the garbage collector, the kubelet and the load generators."""
+
+    def __init__(self, chance):
+        self.chance, self.numbers, self.now = chance, itertools.count(1), NOW
+        self.objects, self.loadgens, self.archived, self.seeds = {}, {}, set(), {}
+        self.fault_rate, self.refusing, self.interludes = 0, None, []
+        self.apply_anew()
+
+    # What people and the cluster do
+
+    def apply_anew(self):
+        self.objects.pop((KIND, "test"), None)
+        spec = simulated(retries=5, **self.chance.choice([{}, {"artifacts": {"url": "s3://bucket"}}]))
+        resource = manifest(spec) | {"status": {"observedGeneration": -1}}
+        resource["metadata"] |= {"namespace": "team", "generation": 0}
+        self.add(resource)
+        self.edit(seed=0)
+
+    def edit(self, **fields):
+        metadata = self.resource["metadata"]
+        self.resource["spec"] |= fields
+        metadata |= {"generation": metadata["generation"] + 1, "resourceVersion": next(self.numbers)}
+        self.seeds[metadata["generation"]] = self.resource["spec"]["seed"]
+
+    def upset(self):
+        pods = self.all("Pod")
+        pod = self.chance.choice(pods) if pods else {"metadata": {"name": "", "labels": {ROLE_LABEL: ""}}}
+        crashed = {"phase": "Failed", "conditions": [], "containerStatuses": exited(_role(pod), 1)}
+        upsets = [
+            self.apply_anew,
+            lambda: self.edit(seed=self.chance.randrange(2)),
+            lambda: self.edit(suspend=self.chance.random() < 0.5),
+            lambda: self.edit(slo={"ttft": self.chance.choice(["1ms", "1s"])}),
+            lambda: self.edit(schedule="@daily", baseline={}),
+            lambda: self.objects.pop(("Pod", pod["metadata"]["name"]), None),
+            lambda: pod.update(status=crashed | {"reason": "Evicted"}),
+            lambda: pod.update(status=crashed),
+            lambda: setattr(self, "refusing", self.chance.choice([None, "Pod", "ConfigMap"])),
+            lambda: setattr(self, "now", self.now + timedelta(hours=self.chance.choice([1, 25]))),
+        ]
+        self.chance.choice(upsets)()
+
+    def tick(self):
+        uids = [each["metadata"]["uid"] for each in self.objects.values()]
+        for key, each in list(self.objects.items()):
+            if each["kind"] != KIND and not any(is_owned_by(each, uid) for uid in uids):
+                del self.objects[key]
+        for job in self.all("Job"):
+            pods = [pod for pod in self.all("Pod") if is_owned_by(pod, job["metadata"]["uid"])]
+            if "status" in job:
+                job["status"] = {"failed": int(not pods)}
+            elif plan := self.objects.get(
+                ("ConfigMap", job["spec"]["template"]["spec"]["volumes"][0]["configMap"]["name"])
+            ):
+                pod = copy.deepcopy(job["spec"]["template"]) | {"kind": "Pod"}
+                pod["metadata"] |= {"name": job["metadata"]["name"], "namespace": "team"}
+                pod["metadata"]["ownerReferences"] = [{"uid": job["metadata"]["uid"]}]
+                address, job["status"] = self.add(pod)["status"]["podIP"], {}
+                self.loadgens[address] = Loadgen(self, store.read_plan(plan))
+        for loadgen in self.loadgens.values():
+            loadgen.tick()
+
+    def add(self, resource):
+        number = next(self.numbers)
+        if resource["kind"] == "Pod":
+            resource = running(resource, _role(resource), podIP=f"fd00::{number}")
+        resource["metadata"] |= {"uid": str(number), "resourceVersion": number}
+        self.objects[resource["kind"], resource["metadata"]["name"]] = resource
+        return resource
+
+    def all(self, kind):
+        return [each for each in self.objects.values() if each["kind"] == kind]
+
+    def is_up(self, address):
+        return any(pod["status"].get("podIP") == address for pod in self.all("Pod"))
+
+    @property
+    def resource(self):
+        return self.objects[KIND, "test"]
+
+    # What the operator calls
+
+    async def pause(self):
+        if self.interludes and (interlude := self.interludes.pop(0)):
+            await interlude()
+        is_stalled = self.chance.random() < self.fault_rate
+        if is_stalled and self.chance.random() < 0.5:
+            self.upset()
+        for _ in range(1000 if is_stalled else 1):  # and the other operator overtakes
+            await asyncio.sleep(0)
+        if self.chance.random() < self.fault_rate / 2:
+            self.upset()
+        if self.chance.random() < self.fault_rate:
+            raise ConnectionError("the API server is away, or the operator was killed")
+
+    async def get(self, kind, namespace, name):
+        await self.pause()
+        return copy.deepcopy(self.objects.get((kind, name)))
+
+    async def find(self, kind, *selectors, **options):
+        await self.pause()
+        return copy.deepcopy(self.all(kind))
+
+    async def log(self, *where):
+        return b""
+
+    async def create(self, resource):
+        await self.pause()
+        if resource["kind"] == self.refusing:
+            raise ApiError(403, "exceeded quota")
+        if resource["kind"] != "Event":
+            if (resource["kind"], resource["metadata"]["name"]) in self.objects:
+                raise ApiError(409, "already exists")
+            self.add(copy.deepcopy(resource))
+        await self.pause()
+
+    async def delete(self, child):
+        await self.pause()
+        if _role(child) == "measurement":
+            run = self.resource["status"].get("run", {})
+            assert child["metadata"]["labels"][RUN_LABEL] != run.get("id"), "a committed measurement is lost"
+        found = self.objects.get(key := (child["kind"], child["metadata"]["name"]))
+        if found and found["metadata"]["uid"] == child["metadata"]["uid"]:
+            del self.objects[key]
+
+    async def write_status(self, resource, status):
+        await self.pause()
+        if resource["metadata"]["resourceVersion"] != self.resource["metadata"]["resourceVersion"]:
+            raise ApiError(409, "the object has been modified")
+        if status != self.resource["status"]:
+            self.check(Status.model_validate(status))
+            self.resource["status"], self.resource["metadata"]["resourceVersion"] = status, next(self.numbers)
+        await self.pause()
+
+    async def serve(self, request):
+        await self.pause()
+        if not self.is_up(request.url.host):
+            raise httpx.ConnectError("no such pod")
+        return httpx.Response(200, stream=httpx.ByteStream(self.loadgens[request.url.host].answer(request)))
+
+    def check(self, status):
+        """No result is better or more complete than it was."""
+        own = [each for each in self.all("ConfigMap") if each["metadata"]["labels"][RUN_LABEL] == status.run.id]
+        made = [store.read_measurement(each).measurement for each in own if _role(each) == "measurement"]
+        assert {each.tokenizer for each in made} <= {f"seed {self.seeds[status.observed_generation]}"}
+        assert len(status.results) <= len(made) == len({each.point for each in made})
+        if status.holds("Finished") and status.holds("Ready"):
+            assert len(status.results) == 2
+            assert "artifacts" not in self.resource["spec"] or status.artifacts.url in self.archived
+
+
+class Loadgen:
+    def __init__(self, world, plan):
+        self.world, self.plan, self.state, self.engine, self.label = world, plan, LoadgenState(ready=True), None, None
+
+    def tick(self):
+        if self.state.busy:
+            self.label = f"seed {self.plan.spec.seed}" if self.world.is_up(self.engine) else TORN
+            self.state = self.state.replace(busy=False, measured=True)
+
+    def answer(self, request):
+        match request.url.path:
+            case "/state":
+                return self.state.model_dump_json().encode()
+            case "/target":
+                self.engine = self.engine or httpx.URL(json.loads(request.content)["url"]).host
+                self.state = self.state.replace(bound=True)
+            case "/point" if (point := Assignment.model_validate_json(request.content).point) != self.state.point:
+                if not self.state.busy:
+                    self.state = self.state.replace(point=point, busy=True, measured=False)
+            case "/measurement" if self.state.measured:
+                made = measurement([reply()], concurrency=self.state.point.concurrency)
+                return encode(made.replace(tokenizer=self.label))
+            case "/archive":
+                self.world.archived.add(self.plan.artifacts_url)
+                self.state = self.state.replace(artifacts=StoredArtifacts(url="", state="Written"))
+        return b""
+
+
+def _role(child):
+    return child["metadata"]["labels"][ROLE_LABEL]
