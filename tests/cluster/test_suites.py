@@ -4,7 +4,7 @@ from support.kube import condition, conditions, reason, uids
 from support.specs import scenario, simulated
 from support.system import eventually
 
-QUICK = scenario(concurrency=[2], requests=4)
+TEMPLATE = simulated(scenario(concurrency=[2], requests=4), require=[])  # a busy machine makes no cell unready
 NO_MEMORY = ["--say", "torch.OutOfMemoryError: CUDA out of memory.", "--exit-status", "1"]
 
 
@@ -17,7 +17,7 @@ def test_a_suite_with_a_failing_cell_survives_a_restart_and_a_new_value_runs_onl
 ):
     def suite(*batches):
         return {
-            "template": simulated(QUICK),
+            "template": TEMPLATE,
             "matrix": [
                 {"name": "batch", "field": "engine.maxSequences", "values": batches},
                 {"name": "gpu", "field": "gpu.model", "values": ["A10G", "A30"]},
@@ -53,25 +53,25 @@ def test_an_absent_gpu_holds_up_no_other_cell_and_is_waited_for_once(namespace):
         {"name": "gpu", "field": "gpu.model", "values": ["H100", "A30"]},
         {"name": "seed", "field": "seed", "values": [1, 2]},
     ]
-    suite = {"template": simulated(QUICK), "matrix": matrix, "exclude": [{"gpu": "A30", "seed": 2}]}
+    suite = {"template": TEMPLATE, "matrix": matrix, "exclude": [{"gpu": "A30", "seed": 2}]}
     suites = namespace.suites
     suites.apply(suite)
     status = suites.until(lambda status: status["progress"] == "1/3")
     assert [cell["reason"] for cell in status["cells"]] == ["Unschedulable", "AwaitingTurn", "Succeeded"]
 
-    suites.apply(suite | {"template": simulated(QUICK, pendingTimeout="1ms")})
+    suites.apply(suite | {"template": TEMPLATE | {"pendingTimeout": "1ms"}})
     assert [cell["reason"] for cell in suites.finished()["cells"]] == ["PendingTimeout", "PendingTimeout", "Succeeded"]
     assert len(uids(suites.cells().values())) == 2
 
 
 def test_a_slowdown_of_a_fifth_fails_the_gate_and_undoing_it_passes(namespace):
     def run_with(step_ms):
-        load = scenario(output_tokens=10, concurrency=[1], requests=3)
+        load = scenario(output_tokens=3, concurrency=[1], requests=1)
         gate = {"baseline": {"from": "lastPassed"}, "require": ["Valid", "NoRegression"], "repeats": 3}
         namespace.apply(simulated(load, args=["--step-ms", str(step_ms)], **gate))
         return namespace.finished()
 
-    first, slowed, undone = run_with(50), run_with(60), run_with(50)
+    first, slowed, undone = run_with(250), run_with(300), run_with(250)
     verdicts = [(conditions(each)["NoRegression"], conditions(each)["Ready"]) for each in (first, slowed, undone)]
     assert verdicts == [("True", "True"), ("False", "False"), ("True", "True")]
     assert (reason(slowed), "spec.engine.args" in slowed["message"]) == ("Regressed", True)

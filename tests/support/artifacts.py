@@ -7,6 +7,7 @@ import pandas as pd
 from inferbench_core.planning import resolve
 from inferbench_core.scoring import score
 from inferbench_loadgen.artifacts import layout
+from support.kube import conditions
 
 
 def assert_whole(folder, status):
@@ -15,7 +16,7 @@ def assert_whole(folder, status):
     assert set(folder.names()) - {"gpu.parquet"} == {"engine.log", "measurements", "requests.parquet", "result.json"}
     stored = layout.read_result(folder)
     assert stored.status.to_json()["results"] == status["results"]
-    assert stored.status.holds("Finished") and stored.status.holds("Ready")
+    assert {each.type: each.status for each in stored.status.conditions} == conditions(status)
 
     measurements = list(layout.read_measurements(folder))
     assert score(resolve(stored.benchmark.spec), measurements, stored.status.environment) == stored.status.results
