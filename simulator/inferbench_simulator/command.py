@@ -90,7 +90,8 @@ def settings_of(flags: dict[str, Any]) -> Settings:
         bits = shapes.bits_per_weight(flags["model"], flags["dtype"], flags["quantization"])
         rest = {name: flags[name] for name in ("gpus", "memory_fraction", "eager")}
         settings = sizing.sized(sizing.Deployment(shape, bits, card, **rest))
-    settings = sizing.with_disk(settings, flags["disk_cache_gb"], shape)
+    if flags["disk_cache_gb"]:
+        settings = sizing.with_disk(settings, flags["disk_cache_gb"], shape)
     settings = replace(settings, **{name: flags[name] for name in OVERRIDES if flags[name] is not None})
     if settings.kv_cache_tokens and not (flags["max_model_len"] or flags["whole_context"]):
         settings = replace(settings, max_model_len=min(settings.max_model_len, settings.kv_cache_tokens))

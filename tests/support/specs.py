@@ -135,6 +135,7 @@ MISTAKES = [
     (with_load(output_tokens=0), "spec.scenarios[0].workload.synthetic.outputTokens", "from 1 to"),
     (with_load(synthetic={"needle": True, "turns": 2}), "spec.scenarios[0].workload.synthetic", "single turn"),
     (with_load(synthetic={"prefixGroups": 2}), "spec.scenarios[0].workload.synthetic", "needs sharedPrefixTokens"),
+    (with_load(synthetic={"keepPool": True}), "spec.scenarios[0].workload.synthetic", "needs pool"),
     (with_load(synthetic={"thinkTime": "1s"}), "spec.scenarios[0].workload.synthetic", "add turns"),
     (with_load(workload=dataset() | trace()), "spec.scenarios[0].workload", "only one of"),
     (with_load(workload=dataset("ftp://files.example/a")), "spec.scenarios[0].workload.dataset.url", "must be a path"),

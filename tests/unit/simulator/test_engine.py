@@ -175,3 +175,11 @@ async def test_a_connection_serves_one_stream_after_another(client):
         writer.write(f"POST {COMPLETIONS} HTTP/1.1\r\nHost: test\r\nContent-Length: {len(body)}\r\n\r\n{body}".encode())
         assert b"[DONE]" in await reader.readuntil(b"\r\n0\r\n\r\n")
     writer.close()
+
+
+async def test_a_conversations_earlier_messages_come_from_the_cache(start):
+    client, first = await start(prefix_caching=True), [{"role": "user", "content": "word " * 28}]
+    for messages in (first, [*first, {"role": "assistant", "content": "yes"}, *MESSAGES]):
+        await events(client, CHAT, messages=messages, max_tokens=1)
+    now = await metrics(client)
+    assert (now["vllm:prefix_cache_hits"], now["vllm:prefix_cache_queries"]) == (32, 76)
