@@ -2,6 +2,7 @@
 
 import itertools
 import statistics
+from contextlib import AbstractContextManager
 from typing import NamedTuple
 
 import httpx
@@ -46,15 +47,19 @@ def take_turn(rig: Rig, server: Server, client: str, requests: int, seed: int) -
     return Turn(report.ttft_ms[0], report.median_tpot_ms, tokens)
 
 
-def measure(rig: Rig, count: int) -> dict[str, list[Turn]]:
+def llama_server(rig: Rig, slots: int = 1) -> AbstractContextManager[Server]:
     port = free_port()
     command = [
         *(CACHE / "llama" / "bin" / "llama-server", "--model", WEIGHTS, "--host", "127.0.0.1", "--port", port),
-        *("--threads", 1, "--ctx-size", 2048, "--parallel", 1, "--metrics"),
+        *("--threads", 1, "--ctx-size", 2048, "--parallel", slots, "--metrics"),
         *("--no-cache-prompt", "--cache-ram", 0),  # so that each prompt is computed, and counted, whole
     ]
+    return serving(rig, port, command, "/health")
+
+
+def measure(rig: Rig, count: int) -> dict[str, list[Turn]]:
     turns: dict[str, list[Turn]] = {client: [] for client in PAIR}
-    with serving(rig, port, command, "/health") as server:
+    with llama_server(rig) as server:
         take_turn(rig, server, "vllm-rs", 1, seed=count)  # warms the engine up
         for seed, client in itertools.product(range(count), PAIR):
             turns[client].append(take_turn(rig, server, client, rig.scaled(REQUESTS), seed))

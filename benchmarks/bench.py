@@ -10,6 +10,7 @@ from pathlib import Path
 import accuracy
 import agreement
 import click
+import imported
 import model
 import observed
 import open_loop
@@ -19,7 +20,7 @@ from clients import CLIENTS
 from rig import Rig
 from workloads import CASES
 
-PARTS = ("peers", "accuracy", "observed", "open-loop", "million", "agreement")
+PARTS = ("peers", "accuracy", "observed", "open-loop", "million", "agreement", "import")
 
 
 def claim_cores() -> tuple[int, int]:
@@ -59,6 +60,8 @@ def main(
                     open_loop.run_million(rig, rate, runs)
                 case "agreement":
                     agreement.run(rig, runs)
+                case "import":
+                    imported.run(rig)
             print(f"bench: {part} took {time.monotonic() - started:.0f} s", file=sys.stderr)
     if table.failures:
         sys.exit(f"bench: no figures for {', '.join(table.failures)}")

@@ -13,6 +13,8 @@ from model import TOKENIZER
 from rig import BenchError, Rig, Server, Usage, compiled, last_lines, run_client
 from workloads import prompt_file
 
+VLLM_RS_RESULT = "vllm-rs.json"
+
 
 class Load(NamedTuple):
     streams: int
@@ -50,10 +52,10 @@ def inferbench(rig: Rig, server: Server, load: Load) -> Report:
     )
 
 
-def vllm_rs(rig: Rig, server: Server, load: Load) -> Report:
+def vllm_rs(rig: Rig, server: Server, load: Load, *options: str) -> Report:
     # Its own random prompts are checked against vLLM's /tokenize, and llama-server's differs.
     prompts = prompt_file(rig, [load.input_tokens] * load.requests, load.seed)
-    report = rig.folder / "vllm-rs.json"
+    report = rig.folder / VLLM_RS_RESULT
     command = [
         *(install.program("vllm-rs"), "bench", "serve", "--backend", "openai-chat", "--base-url", server.url),
         *("--model", "bench", "--tokenizer", tokenizer_folder(rig)),
@@ -61,6 +63,7 @@ def vllm_rs(rig: Rig, server: Server, load: Load) -> Report:
         *("--max-concurrency", load.streams, "--num-prompts", load.requests, "--ignore-eos", "--temperature", 0),
         *(("--header", "Connection=close") if load.server_hangs_up else ()),
         *("--disable-tqdm", "--save-result", "--result-dir", report.parent, "--result-filename", report.name),
+        *options,
     ]
     usage = run_client(rig, command, report)
     result = json.loads(report.read_text())

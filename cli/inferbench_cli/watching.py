@@ -2,14 +2,14 @@
 
 import math
 import re
-from typing import NamedTuple
+from typing import Literal, NamedTuple
 
 from inferbench_cli.sources import Source
 from inferbench_cli.study import Entry
 from inferbench_cli.table import printable
 from inferbench_core.cells import title_of
 from inferbench_core.checks import VOIDING
-from inferbench_core.planning import least_seconds, most_measurements, resolve
+from inferbench_core.planning import least_seconds, most_measurements, resolve, search_seconds
 from inferbench_core.results import Result
 from inferbench_core.schema import seconds
 from inferbench_core.spec import Spec
@@ -21,15 +21,15 @@ MAX_SHOWN_CELLS = 8
 
 class Left(NamedTuple):
     seconds: float = 0
-    is_whole: bool = True
-    """False if some of what is left has no known length."""
+    bound: Literal["about", "at least", "up to"] = "about"
+    """An engine's start has no known length, and a search may end early."""
 
     def __str__(self) -> str:
         if self.seconds < 1:
             return ""
         hours, minutes = divmod(round(self.seconds / 60), 60)
         length = f"{math.ceil(self.seconds)}s" if self.seconds < 90 else f"{hours}h " * bool(hours) + f"{minutes}m"
-        return f"{'about' if self.is_whole else 'at least'} {length} left"
+        return f"{self.bound} {length} left"
 
 
 class View(NamedTuple):
@@ -68,13 +68,13 @@ def _of_suite(source: Source, status: SuiteStatus) -> View:
     unfinished = {cell.name: cell for cell in status.cells if cell.phase not in ("Succeeded", "Failed")}
     begun = source.entries([name for name, cell in unfinished.items() if cell.reason != "AwaitingTurn"])
     statuses = {entry.name: entry.status for entry in begun}
-    each_s = [
-        time_left(resolve(cell.spec), statuses.get(cell.name, Status())).seconds
+    lefts = [
+        time_left(resolve(cell.spec), statuses.get(cell.name, Status()))
         for cell in source.suite.cells
         if cell.name in unfinished
     ]
-    # No more than a lower bound, as each cell has an engine to start.
-    left = Left(max([*each_s, sum(each_s) / source.suite.spec.parallelism]), is_whole=False)
+    each_s, searches = [each.seconds for each in lefts], any(each.bound == "up to" for each in lefts)
+    left = Left(max([*each_s, sum(each_s) / source.suite.spec.parallelism]), "up to" if searches else "at least")
     failed = f" {status.counts.failed} not Ready so far." if status.counts and status.counts.failed else ""
     return View(_headline(status) + failed, _share(status), left, _of_cells(begun))
 
@@ -109,29 +109,31 @@ def _share_of_point(status: Standing) -> float:
 
 def time_left(spec: Spec, status: Status) -> Left:
     """A point takes its warm-up and duration or, if longer, what its scenario's points have taken."""
-    total_s, is_whole = 0.0, status.phase == "Running"
+    ended = {search.scenario for search in status.searches if search.outcome != "Searching"}
+    total_s, is_whole, searches = 0.0, status.phase == "Running", False
     for scenario in spec.scenarios:
-        alone, results = (
-            spec.replace(scenarios=[scenario]),
-            [each for each in status.results if each.scenario == scenario.name],
-        )
-        planned, done = most_measurements(alone), sum(each.repeats for each in results)
-        if done >= planned or any(
-            each.scenario == scenario.name and each.outcome != "Searching" for each in status.searches
-        ):
+        alone = spec.replace(scenarios=[scenario])
+        results = [result for result in status.results if result.scenario == scenario.name]
+        planned, done = most_measurements(alone), sum(result.repeats for result in results)
+        if done >= planned or scenario.name in ended:
             continue
+        planned_s = search_seconds(spec, scenario) if scenario.load.search else least_seconds(alone)
         taken_s = sum(each.seconds for each in results) / done + seconds(scenario.load.warmup or "0s") if done else 0
-        each_s = max(least_seconds(alone) / planned, taken_s)
+        each_s = max(planned_s / planned, taken_s)
         is_current = f"Measuring {scenario.name} at " in (status.message or "")
         total_s += each_s * (planned - done - _share_of_point(status) * is_current)
-        is_whole &= each_s > 0
-    return Left(total_s, is_whole)
+        is_whole, searches = is_whole and each_s > 0, searches or bool(scenario.load.search)
+    return Left(total_s, "up to" if searches else "about" if is_whole else "at least")
 
 
 def _latest(status: Status) -> tuple[str, ...]:
     """Repeats are the outermost loop, so the last of the points with the most of them was measured last."""
-    latest = max(reversed(status.results), key=lambda result: result.repeats, default=None)
-    return (_line(_figures(latest, status.environment.simulated)),) if latest else ()
+    searched = {search.scenario for search in status.searches}
+    swept = [result for result in reversed(status.results) if result.scenario not in searched]
+    latest = max(swept, key=lambda result: result.repeats, default=None)
+    begun = [each for each in status.searches if any(result.scenario == each.scenario for result in status.results)]
+    lines = [search.message + " (SIMULATED)" * status.environment.simulated for search in begun]
+    return tuple(map(_line, [_figures(latest, status.environment.simulated), *lines] if latest else lines))
 
 
 def _figures(result: Result, is_simulated: bool) -> str:

@@ -8,7 +8,7 @@ from click.testing import CliRunner
 from inferbench_cli.main import main
 from inferbench_core import suite_verdict, verdict
 from inferbench_core.manifest import parse_resource
-from inferbench_core.planning import points, resolve, spec_hash
+from inferbench_core.planning import next_point, resolve, spec_hash
 from inferbench_core.status import Run, Status
 from inferbench_core.suite_status import SuiteStatus
 from inferbench_loadgen.artifacts import layout
@@ -42,12 +42,9 @@ def store(location, spec=SPEC, name="test", **options):
 def store_benchmark(location, benchmark, slowness=1.0, jitter=0.0, day=0, failure=None, baseline=None, **ending):
     """Each repeat is `jitter` slower than the last."""
     spec, folder, at = resolve(benchmark.spec), folder_at(location), NOW + timedelta(days=day)
-    measurements = [
-        measurement(
-            replies(slowness + jitter * each.repeat), None, each.scenario, each.concurrency, each.repeat, **ending
-        )
-        for each in ([] if failure else points(spec))
-    ]
+    measurements = []
+    while not failure and (point := next_point(spec, measurements)):
+        measurements.append(measurement(replies(slowness + jitter * point.repeat), **ending).replace(point=point))
     run = Run(id=f"run{day}", spec_hash=spec_hash(benchmark.spec), attempt=1, started_at=at)
     status = verdict.finished(Status(run=run), spec, measurements, failure, at, baseline)
     for number, each in enumerate(measurements, 1):

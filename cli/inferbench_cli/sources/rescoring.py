@@ -1,6 +1,7 @@
 """`--slo`: the stored measurements against other limits. Nothing is measured, and no source is changed."""
 
 import re
+from collections import Counter
 from dataclasses import replace
 
 from inferbench_cli.inputs import BadInputError
@@ -8,8 +9,10 @@ from inferbench_cli.sources.source import Source, with_status
 from inferbench_cli.study import Entry, Study
 from inferbench_core import suite_verdict, verdict
 from inferbench_core.conditions import Finding
+from inferbench_core.measurement import Measurement
 from inferbench_core.mistakes import ManifestError, validated
-from inferbench_core.scenario import Slo
+from inferbench_core.planning import points
+from inferbench_core.scenario import Scenario, Slo
 from inferbench_core.schema import Json
 from inferbench_core.spec import Spec
 from inferbench_core.standing import scored
@@ -56,7 +59,15 @@ def rescored(study: Study, source: Source, slo: Slo) -> Study:
         resources = [with_status(source.resources[0], _of_suite(source, source.status, entries))]
     else:
         resources = [_resource(*pair) for pair in zip(study.resources, entries, strict=True)]
-    return replace(study, entries=entries, resources=resources, notes=[*study.notes, f"Scored again for {slo.limits}."])
+    notes = [f"Scored again for {slo.limits}."]
+    if any(
+        len(before.status.searches) > len(after.status.searches)
+        for before, after in zip(study.entries, entries, strict=True)
+    ):
+        notes.append(
+            "A search for another SLO has no answer for this one. The loads that it tried are shown as a sweep."
+        )
+    return replace(study, entries=entries, resources=resources, notes=study.notes + notes)
 
 
 def _entry(entry: Entry, slo: Slo) -> Entry:
@@ -65,25 +76,53 @@ def _entry(entry: Entry, slo: Slo) -> Entry:
 
 
 def _under(spec: Spec, slo: Slo) -> Spec:
-    """The limits hold for every scenario. The attainment and the rate stay as they are, unless they are given."""
-    kept = spec.slo.model_dump(include={"attainment", "rate"}, exclude_unset=True) if spec.slo else {}
-    return spec.replace(
-        slo=Slo.model_validate(kept | slo.model_dump(exclude_unset=True)),
-        scenarios=[scenario.replace(slo=None) for scenario in spec.scenarios],
-    )
+    """The limits hold for every scenario. An attainment or a rate stays as it is, unless it is given."""
+
+    def over(old: Slo | None) -> Slo:
+        kept = old.model_dump(include={"attainment", "rate"}, exclude_unset=True) if old else {}
+        return Slo.model_validate(kept | slo.model_dump(exclude_unset=True))
+
+    scenarios = [each.replace(slo=over(each.slo) if each.slo and each.slo.limits else None) for each in spec.scenarios]
+    return spec.replace(slo=over(spec.slo), scenarios=scenarios)
 
 
 def _status(entry: Entry, spec: Spec) -> Status:
-    status, measurements = entry.status, list(entry.measurements())
-    if len(measurements) < (wanted := sum(result.repeats for result in status.results)):
-        raise BadInputError(
-            f"{entry.name} cannot be scored again: only {len(measurements)} of its {wanted} measurements are left"
-        )
+    status, measurements = entry.status, _all_measurements(entry)
+    spec = spec.replace(scenarios=[_as_measured(each, spec, status) for each in spec.scenarios])
     if not status.run or not status.run.finished_at:
-        return scored(status, spec, measurements)
-    known = status.condition("NoRegression")
-    regression = Finding(known.status, known.reason, known.message) if known else None
-    return verdict.finished(status, spec, measurements, status.failure, status.run.finished_at, regression)
+        after = scored(status, spec, measurements)
+    else:
+        known = status.condition("NoRegression")
+        regression = Finding(known.status, known.reason, known.message) if known else None
+        after = verdict.finished(status, spec, measurements, status.failure, status.run.finished_at, regression)
+    place = {result.title: index for index, result in enumerate(status.results)}
+    return after.replace(
+        progress=status.progress, results=sorted(after.results, key=lambda each: place.get(each.title, len(place)))
+    )
+
+
+def _all_measurements(entry: Entry) -> list[Measurement]:
+    measurements, planned = list(entry.measurements()), set(points(entry.spec))
+    searched = {scenario.name for scenario in entry.spec.scenarios if scenario.load.search}
+    refusal = f"{entry.name} cannot be scored again"
+    for point, count in Counter(each.point for each in measurements).items():
+        if count > 1 or not (point in planned or (point.step and point.scenario in searched)):
+            raise BadInputError(f"{refusal}: it holds a measurement of {point} that is not of its run")
+    if len(measurements) < (wanted := sum(result.repeats for result in entry.status.results)):
+        raise BadInputError(f"{refusal}: only {len(measurements)} of its {wanted} measurements are left")
+    return measurements
+
+
+def _as_measured(scenario: Scenario, spec: Spec, status: Status) -> Scenario:
+    """Under another objective a search would have tried other loads, so it is only a sweep of those that it did."""
+    slo, search = (
+        spec.slo_of(scenario),
+        next((each for each in status.searches if each.scenario == scenario.name), None),
+    )
+    if not search or (slo and slo.objective == search.objective):
+        return scenario
+    loads = [getattr(result, search.over) for result in status.results if result.scenario == scenario.name]
+    return scenario.replace(load=scenario.load.replace(search=None, **{search.over: loads}), repeats=1)
 
 
 def _of_suite(source: Source, before: SuiteStatus, entries: list[Entry]) -> SuiteStatus:
@@ -97,8 +136,11 @@ def _of_suite(source: Source, before: SuiteStatus, entries: list[Entry]) -> Suit
 
 
 def _resource(resource: Json, entry: Entry) -> Json:
-    assert entry.spec.slo
-    spec = resource["spec"] | {"slo": entry.spec.slo.model_dump(exclude_unset=True)}
+    def with_slo(written: Json, slo: Slo | None) -> Json:
+        others = {key: value for key, value in written.items() if key != "slo"}
+        return written | {"slo": slo.model_dump(exclude_unset=True)} if slo else others
+
+    spec = with_slo(resource["spec"], entry.spec.slo)
     if scenarios := spec.get("scenarios"):
-        spec["scenarios"] = [{key: value for key, value in each.items() if key != "slo"} for each in scenarios]
+        spec["scenarios"] = [with_slo(each, entry.spec.scenario(each["name"]).slo) for each in scenarios]
     return with_status(resource | {"spec": spec}, entry.status)

@@ -205,3 +205,26 @@ def test_a_notebook_gets_points_and_requests_that_join(tmp_path):
     assert joined.ttft_ms.tolist() == joined.ttft_p50_ms.tolist() == [250, 250]
     assert frames.requests.valid.all() and not frames.requests.sampled.any()
     assert frames.gpu.empty and "power_watts" in frames.gpu
+
+
+def test_a_measurement_of_another_run_is_not_scored(tmp_path):
+    store(tmp_path / "own")
+    store(tmp_path / "other", SPEC | {"scenarios": [scenario(concurrency=[2], requests=4)]})
+    for folder in ("own", "other"):
+        (tmp_path / "own/measurements/0002.json.gz").write_bytes(
+            (tmp_path / folder / "measurements/0001.json.gz").read_bytes()
+        )
+        assert "that is not of its run" in inferbench("report", tmp_path / "own", "--slo", "ttft=1s").stderr
+
+
+def test_a_search_answers_only_for_its_own_slo(tmp_path):
+    searching = scenario(search={"over": "concurrency", "max": 4}, requests=4) | {"slo": {"ttft": "1s", "rate": 10}}
+    status = store(tmp_path, SPEC | {"scenarios": [searching]}).to_json()
+    assert status["searches"] and reported(tmp_path, "--slo", "ttft=1000ms")["status"] == status
+    other = reported(tmp_path, "--slo", "ttft=500ms")
+    assert other["spec"]["scenarios"][0]["slo"] == {"ttft": "500ms", "rate": 10}
+    assert "searches" not in other["status"] and other["status"]["progress"] == status["progress"]
+    assert [each["concurrency"] for each in other["status"]["results"]] == [
+        each["concurrency"] for each in status["results"]
+    ]
+    assert "shown as a sweep" in inferbench("report", tmp_path, "--slo", "ttft=500ms").stderr

@@ -122,3 +122,9 @@ def test_a_folder_of_cells_is_good_if_each_is_ready(tmp_path):
     assert inferbench("watch", tmp_path).exit_code == 0
     store_cells(tmp_path, suite(SEEDS, template=SPEC), day=1, clock_step_ns=10**9)
     assert inferbench("watch", tmp_path).exit_code == 1
+
+
+def test_a_search_may_end_early():
+    fields = simulated(scenario(search={"max": 8}, duration="48s", warmup="12s"), slo={"ttft": "1s"})
+    status = ongoing(fields, "Measuring.")
+    assert str(watching.time_left(spec(**fields), status)) == f"up to {status.progress[2:]}m left"
