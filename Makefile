@@ -27,9 +27,10 @@ lint: $(INSTALLED) ## Style, types, import rules, and drift of generated files
 test-unit: $(INSTALLED) ## Pure logic
 	$(BIN)/pytest -q tests/unit $(ARGS)
 
-test-integration: $(INSTALLED) ## Real processes and sockets, and a real API server; needs Linux, but no root
+test-integration: $(INSTALLED) ## Real processes and sockets, and a real API server; needs Linux, and root only to install Chromium
 	$(BIN)/python hack/tools.py kubernetes llama s3 gitops
 	$(BIN)/python hack/model.py
+	hack/system-packages browser
 	$(BIN)/pytest -q tests/integration $(ARGS)
 
 test-cluster: $(INSTALLED) ## The built image and the chart on the embedded cluster; needs root
@@ -49,7 +50,7 @@ generate: $(INSTALLED) ## Write the CRD and the field reference from the models,
 
 LOCK := $(BIN)/uv pip compile --quiet --universal --python-version 3.11 --no-header --no-annotate pyproject.toml
 lock: $(INSTALLED) ## Pin the dependencies of pyproject.toml; ARGS=--upgrade moves them all
-	$(LOCK) -o requirements.txt $(ARGS)
+	printf 'jinja2\nmatplotlib\n' | $(LOCK) --excludes - -o requirements.txt $(ARGS)  # the image draws no charts
 	$(LOCK) --group dev -c requirements.txt -o requirements-dev.txt $(ARGS)
 
 $(INSTALLED): pyproject.toml requirements-dev.txt

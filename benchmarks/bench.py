@@ -11,6 +11,7 @@ import accuracy
 import agreement
 import click
 import imported
+import large_report
 import model
 import observed
 import open_loop
@@ -20,7 +21,7 @@ from clients import CLIENTS
 from rig import Rig
 from workloads import CASES
 
-PARTS = ("peers", "accuracy", "observed", "open-loop", "million", "agreement", "import")
+PARTS = ("peers", "accuracy", "observed", "open-loop", "million", "agreement", "import", "report")
 
 
 def claim_cores() -> tuple[int, int]:
@@ -62,6 +63,8 @@ def main(
                     agreement.run(rig, runs)
                 case "import":
                     imported.run(rig)
+                case "report":
+                    large_report.run(Path(scratch, "suite"), scale, runs)
             print(f"bench: {part} took {time.monotonic() - started:.0f} s", file=sys.stderr)
     if table.failures:
         sys.exit(f"bench: no figures for {', '.join(table.failures)}")

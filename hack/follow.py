@@ -5,7 +5,8 @@ import subprocess
 import sys
 import time
 
-from inferbench_cli.table import render
+from inferbench_cli import sources
+from inferbench_cli.report import as_table
 from inferbench_core.status import Status
 
 PATIENCE_S = 1800
@@ -29,5 +30,5 @@ if __name__ == "__main__":
     status = follow(name)
     print("\n$ kubectl get ibench", flush=True)
     subprocess.check_call(["kubectl", "get", "ibench"])
-    print(f"\n{render(name, status)}\n")
+    print(f"\n{as_table(sources.load([f'ibench/{name}']))}\n")
     sys.exit(0 if status.holds("Ready") else 1)

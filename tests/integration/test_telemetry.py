@@ -35,7 +35,7 @@ def test_nvml_samples_the_cards_that_the_engine_gets(tmp_path, monkeypatch, visi
     assert (gpu["utilizationPercent"], gpu["peakMemoryMiB"], gpu["maxTemperatureCelsius"]) == (75, 8192, 60)
     assert (gpu["throttledShare"], gpu["powerCappedShare"]) == (0, 1)
     assert found["run"]["energyJoules"] > 8.9 * watts
-    assert (result["cost"]["perHour"], "EUR" in done.stdout, "joules" in done.stdout) == (3, True, True)
+    assert (result["cost"]["perHour"], "EUR" in done.stdout, "J/token" in done.stdout) == (3, True, True)
     assert result["engine"].keys() >= {"peakQueueDepth", "peakKvCacheUsage", "preemptions", "meanCpuCores"}
     assert "OtherTraffic" not in str(result)
 

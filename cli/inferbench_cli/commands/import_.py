@@ -3,9 +3,10 @@ from typing import BinaryIO
 
 import click
 
-from inferbench_cli import resuming, table
+from inferbench_cli import resuming, sources, table
 from inferbench_cli.importing import benchmark, records
 from inferbench_cli.inputs import BadInputError
+from inferbench_cli.report import as_table
 from inferbench_cli.sources.options import slo_option
 from inferbench_core.scenario import Slo
 from inferbench_loadgen.artifacts import layout
@@ -42,7 +43,7 @@ def command(files: tuple[BinaryIO, ...], output: Path, name: str | None, slo: Sl
         layout.write_result(folder, run.benchmark.resource, run.status)
     except OSError as error:
         raise BadInputError(f"cannot write to {output}: {error.strerror}") from None
-    click.echo(table.render(name, run.status))
+    click.echo(as_table(sources.load([str(output.resolve())])))
     click.echo(
         table.printable("\n".join(["", *benchmark.agreement(run, found), f"The results are in {output}."])), err=True
     )

@@ -6,6 +6,7 @@ import click
 
 from inferbench_cli import sources
 from inferbench_cli.inputs import BadInputError
+from inferbench_cli.report import as_table
 from inferbench_cli.sources.options import loaded, places_options, slo_option
 from inferbench_cli.study import Study
 from inferbench_core.scenario import Slo
@@ -17,8 +18,20 @@ def _module(name: str) -> Callable[[Study], str]:
     return lambda study: str(import_module(f"inferbench_cli.{name}").render(study))
 
 
+def _html(study: Study) -> str:
+    try:
+        return _module("report.html")(study)
+    except ModuleNotFoundError as error:
+        raise BadInputError(
+            f"html needs {error.name}, which the container image leaves out; install inferbench with pip for it"
+        ) from None
+
+
 # The first is the default.
 FORMATS: dict[str, Callable[[Study], str]] = {
+    "table": as_table,
+    "markdown": _module("report.markdown"),
+    "html": _html,
     "json": _module("formats.resources"),
     "csv": _module("formats.spreadsheet"),
     "vllm": _module("formats.vllm"),

@@ -4,11 +4,12 @@ from typing import BinaryIO
 
 import click
 
-from inferbench_cli import local_suite, resuming, table
+from inferbench_cli import local_suite, resuming, sources
 from inferbench_cli.inputs import BadInputError, Machine, Volumes, folders_option, read_manifest
 from inferbench_cli.local import LocalRun
 from inferbench_cli.progress import run_with_progress
 from inferbench_cli.rehearsal import Rehearsal
+from inferbench_cli.report import as_table
 from inferbench_core import stand_in
 from inferbench_core.manifest import Benchmark, Suite
 from inferbench_core.status import Status
@@ -45,14 +46,12 @@ def command(
     found, driver = (stand_in.marked(found), Rehearsal) if simulate else (found, LocalRun)
     try:
         if isinstance(found, Suite):
-            of_suite = local_suite.run(found, machine, output, overwrite, driver)
-            is_ready, text = of_suite.holds("Ready"), table.render_suite(found.name, of_suite)
+            is_ready = local_suite.run(found, machine, output, overwrite, driver).holds("Ready")
         else:
-            status = _run_one(found, driver(found, machine, output), output, overwrite)
-            is_ready, text = status.holds("Ready"), table.render(found.name, status)
+            is_ready = _run_one(found, driver(found, machine, output), output, overwrite).holds("Ready")
     except OSError as error:
         raise click.ClickException(f"{error}; the finished points are in {output}") from None
-    click.echo(text)
+    click.echo(as_table(sources.load([str(output.resolve())])))
     click.echo(f"\nThe results are in {output}.", err=True)
     sys.exit(0 if is_ready else 1)
 

@@ -12,13 +12,12 @@ from rich.text import Text
 
 from inferbench_cli import sources, table, watching
 from inferbench_cli.inputs import BadInputError
+from inferbench_cli.report import as_table
 from inferbench_cli.sources.options import places_options
 from inferbench_cli.sources.source import AwayError, NoResultsError
 from inferbench_cli.watching import View
 from inferbench_core.mistakes import ManifestError, validated
 from inferbench_core.schema import Duration, Section, seconds
-from inferbench_core.status import Status
-from inferbench_core.suite_status import SuiteStatus
 
 POLL_S = 1
 MAX_AWAY_S = 300
@@ -44,14 +43,7 @@ def command(text: str, timeout: str | None, places: sources.Places) -> None:
         raise BadInputError(str(error).replace("-.", "--", 1)) from None
     with _display(Console(stderr=True, markup=False, highlight=False, emoji=False)) as show:
         source = _until_finished(text, places, timeout, show)
-    if isinstance(source.status, SuiteStatus) and source.status.cells:
-        click.echo(table.render_suite(source.name, source.status))
-    elif isinstance(source.status, Status):
-        click.echo(table.render(source.name, source.status))
-    elif source.status:
-        click.echo(table.printable(f"{source.name}: {source.status.phase}. {source.status.message}"))
-    else:
-        click.echo("\n\n".join(table.render(entry.name, entry.status) for entry in source.entries(None)))
+    click.echo(as_table(sources.study_of(source)))
     sys.exit(0 if watching.verdict(source) else 1)
 
 

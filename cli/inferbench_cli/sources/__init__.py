@@ -13,7 +13,7 @@ from inferbench_core.scenario import Slo
 from inferbench_core.spec import GROUP, KIND, PLURAL
 from inferbench_core.suite_spec import SUITE_KIND, SUITE_PLURAL
 
-__all__ = ["Places", "Source", "find", "load"]
+__all__ = ["Places", "Source", "find", "load", "study_of"]
 
 SOURCE_AXIS = "source"
 KINDS = {  # by the names that kubectl takes and prints
@@ -43,7 +43,7 @@ def load(sources: Iterable[str], places: Places | None = None, slo: Slo | None =
     """No measurement is read unless there is an `slo` to score it against."""
     places = places or Places()
     found = {text: find(text, places) for text in sources}
-    studies = {text: _study(source, slo) for text, source in found.items()}
+    studies = {text: study_of(source, slo) for text, source in found.items()}
     titles = Counter(study.title for study in studies.values())
     labels = {text: study.title if titles[study.title] == 1 else text for text, study in studies.items()}
     names = Counter(entry.name for study in studies.values() for entry in study.entries)
@@ -65,7 +65,7 @@ def load(sources: Iterable[str], places: Places | None = None, slo: Slo | None =
     )
 
 
-def _study(source: Source, slo: Slo | None) -> Study:
+def study_of(source: Source, slo: Slo | None = None) -> Study:
     unseen = [f"The operator has not yet seen the last change to {source.name}."] * (not source.is_seen)
     study = Study(source.name, source.entries(None), source.resources, source.notes + unseen)
     return rescoring.rescored(study, source, slo) if slo else study

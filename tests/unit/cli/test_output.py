@@ -5,16 +5,14 @@ from click.testing import CliRunner
 
 from inferbench_cli.inputs import BadInputError, localize
 from inferbench_cli.main import main
-from inferbench_cli.table import render
-from inferbench_core import verdict
-from inferbench_core.status import Failure, Run, Status
+from inferbench_cli.report import terminal
+from inferbench_core.status import Failure
 from inferbench_loadgen.artifacts.frames import requests_frame
 from support.kube import manifest
 from support.pipeline import NOW, failure, measurement, reply, spec
+from support.reports import entry, study
 from support.specs import dataset, scenario, simulated
 from support.system import ROOT
-
-STARTED = Status(run=Run(id="run", spec_hash="hash", attempt=1, started_at=NOW))
 
 
 def plan(*arguments, stdin=None):
@@ -67,26 +65,34 @@ def test_a_missing_file_is_named(tmp_path, location, message):
 
 def test_the_table():
     measured = [measurement([reply()]), measurement([reply()] * 2 + [failure()], concurrency=3)]
-    benchmark = spec(scenarios=[scenario(concurrency=[1, 3])], slo={"ttft": "1s"})
-    status = verdict.finished(STARTED, benchmark, [each.replace(simulated=True) for each in measured], None, NOW)
-    assert render("first", status).splitlines() == [
-        "first: Succeeded. Simulated 2 points. The SLO is met; best: chat at concurrency 1.",
+    first = entry("first", *(each.replace(simulated=True) for each in measured), slo={"ttft": "1s"})
+    assert terminal.render(study(first), 110).splitlines()[:20] == [
+        "test: Succeeded. Simulated 2 points. The SLO is met; best: chat at concurrency 1.",
+        "SIMULATED: no real engine was measured.",
         "",
-        "chat (SIMULATED: no real engine was measured)",
-        "         requests            output        TTFT ms      TPOT ms  ITL ms         E2E ms  goodput",
-        "clients        ok  failed  tokens/s      p50 / p99    p50 / p99     p99      p50 / p99    req/s           SLO",
-        "    * 1         1       -      27.8  100.0 / 100.0  20.0 / 20.0    20.0  180.0 / 180.0     5.56      100% met",
-        "      3         2       1      55.6  100.0 / 100.0  20.0 / 20.0    20.0  180.0 / 180.0     11.1  66.6% missed",
+        "chat: Results (SIMULATED)",
+        "                                 requests            output    TTFT    TTFT    TPOT    TPOT     ITL     E2E",
+        "clients                                ok  failed  tokens/s  p50 ms  p99 ms  p50 ms  p99 ms  p99 ms  p50 ms",
+        "* 1                                     1       -      27.8     100     100    20.0    20.0    20.0     180",
+        "3        invalid: TooManyErrors         2       1      55.6     100     100    20.0    20.0    20.0     180",
+        "",
+        "                                    E2E     goodput   attainment",
+        "clients                          p99 ms  requests/s            %",
+        "* 1                                 180        5.56      100 met",
+        "3        invalid: TooManyErrors     180        11.1  66.6 missed",
         "* the best point",
-        "! at 1, 3: FewRequests: With fewer than 100 successes, a p99 is little more than the slowest one.",
+        "",
+        "Warnings (SIMULATED)",
+        "! FewRequests: (chat at 1 and 3) With fewer than 100 successes, a p99 is little more than the slowest one.",
         "  Raise load.duration, load.requests or repeats.",
-        "! at 3: TooManyErrors: 1 of 3 requests failed (load.maxErrorRate is 0.2). Mostly Http500: it broke",
+        "! TooManyErrors: (chat at 3) 1 of 3 requests failed (load.maxErrorRate is 0.2). Mostly Http500: it broke",
+        "",
     ]
 
 
 def test_an_engines_log_cannot_drive_the_terminal():
     crash = Failure(reason="EngineCrashed", message="It died.", log_tail="\x1b]0;title\x07 [bold]cause")
-    assert render("first", verdict.finished(STARTED, spec(), [], crash, NOW)).endswith("|  ]0;title  [bold]cause")
+    assert "  |  ]0;title  [bold]cause\n" in terminal.render(study(entry("first", failure=crash)), 100)
 
 
 def test_the_rows_hold_the_windows_requests_and_no_latency_for_a_failure():

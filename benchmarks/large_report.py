@@ -1,0 +1,146 @@
+"""`inferbench report` on a stored suite of 300 cells and a million requests. The figures in it are made up."""
+
+import os
+import subprocess
+import sys
+import time
+from datetime import UTC, datetime, timedelta
+from pathlib import Path
+
+import numpy as np
+import table
+from rig import BenchError
+
+from inferbench_core import suite_verdict, verdict
+from inferbench_core.cells import Cell
+from inferbench_core.manifest import Suite, parse_resource
+from inferbench_core.measurement import Gaps, GpuSample, Measurement, Point, Rows, Telemetry, Totals
+from inferbench_core.planning import points, resolve
+from inferbench_core.spec import API_VERSION
+from inferbench_core.status import Failure, Run, Status
+from inferbench_core.suite_spec import SUITE_KIND
+from inferbench_core.suite_status import SuiteStatus
+from inferbench_loadgen.artifacts import layout
+from inferbench_loadgen.artifacts.folder import DiskFolder
+
+REQUESTS = 1_000_000
+TOKENS = 128
+START = datetime(2030, 1, 1, tzinfo=UTC)
+COLUMNS = ("form", "wall s", "CPU s", "peak MiB", "size KiB", "wall / json's")
+SPEC = {
+    "template": {
+        "engine": {"type": "simulator"},
+        "scenarios": [{"name": "chat", "load": {"concurrency": [1, 4, 16, 64], "requests": 1000}}],
+        "slo": {"ttft": "300ms", "tpot": "40ms"},
+        "cost": {"perGpuHour": 2},
+    },
+    "matrix": [
+        {"name": "model", "field": "model.name", "values": [f"example/model-{size}B" for size in range(2, 12)]},
+        {"name": "batch", "field": "engine.maxSequences", "values": [8, 16, 32, 64, 128]},
+        {"name": "gpus", "field": "gpu.count", "values": [1, 2, 4]},
+        {"name": "cache", "field": "engine.prefixCaching", "values": [True, False]},
+    ],
+}
+
+
+def run(folder: Path, scale: float, runs: int) -> None:
+    cells, requests = write_suite(folder, round(REQUESTS * scale))
+    table.head(f"A report of {cells} cells and {requests:,} requests", COLUMNS)
+    for _ in range(runs):
+        reading_s = None
+        for name, options in {
+            "json": ["--format", "json"],  # which only reads the statuses
+            "table": ["--format", "table"],
+            "markdown": ["--format", "markdown"],
+            "html": ["--format", "html"],
+            "html --slo": ["--format", "html", "--slo", "ttft=200ms,tpot=30ms"],  # which scores each request again
+        }.items():
+            with table.attempt(name):
+                wall_s, cpu_s, peak_mib = _cost(folder, *options, "-o", folder / "report")
+                reading_s = reading_s or wall_s
+                size_kib = (folder / "report").stat().st_size / 1024
+                figures = f"{wall_s:.1f}", f"{cpu_s:.1f}", f"{peak_mib:.0f}", f"{size_kib:,.0f}"
+                table.row(COLUMNS, [name, *figures, table.ratio(wall_s, reading_s)])
+
+
+def _cost(*arguments: str | Path) -> tuple[float, float, float]:
+    started = time.monotonic()
+    command = [Path(sys.executable).with_name("inferbench"), "report", *arguments]
+    with subprocess.Popen(command, stderr=subprocess.PIPE, text=True) as process:
+        assert process.stderr
+        errors = process.stderr.read()
+        _, status, usage = os.wait4(process.pid, 0)
+    if status:
+        raise BenchError(errors)
+    return time.monotonic() - started, usage.ru_utime + usage.ru_stime, usage.ru_maxrss / 1024
+
+
+def write_suite(path: Path, requests: int) -> tuple[int, int]:
+    """Through the real scorer and the real layout. The largest model fails on one GPU."""
+    suite = parse_resource({"apiVersion": API_VERSION, "kind": SUITE_KIND, "metadata": {"name": "large"}, "spec": SPEC})
+    assert isinstance(suite, Suite)
+    too_large = Failure(reason="OutOfMemory", message="The weights do not fit.", hint="Raise gpu.count.")
+    fitting = [cell for cell in suite.cells if _billions(cell) < 11 * cell.spec.gpu_count]
+    each = -(-requests // sum(len(points(resolve(cell.spec))) for cell in fitting))
+    random, statuses, total = np.random.default_rng(0), {}, 0
+    for cell in suite.cells:
+        spec, folder, at = resolve(cell.spec), DiskFolder(path / cell.key), START
+        measurements = []
+        for number, point in enumerate(points(spec) if cell in fitting else (), 1):
+            measurements.append(made := _measurement(cell, point, each, at, random))
+            layout.write_measurement(folder, number, made)
+            at, total = at + timedelta(microseconds=made.window_us, seconds=5), total + len(made.rows)
+        started = Status(run=Run(id="run", spec_hash="hash", attempt=1, started_at=START))
+        statuses[cell.name] = verdict.finished(started, spec, measurements, None if measurements else too_large, at)
+        layout.write_result(folder, suite.benchmark(cell).resource, statuses[cell.name])
+    status = suite_verdict.judged(SuiteStatus(), suite.spec, suite.cells, statuses, START)
+    layout.write_result(DiskFolder(path), suite.resource, status)
+    return len(suite.cells), total
+
+
+def _billions(cell: Cell) -> int:
+    return int(cell.values["model"].rpartition("-")[2].removesuffix("B"))
+
+
+def _measurement(cell: Cell, point: Point, count: int, at: datetime, random: np.random.Generator) -> Measurement:
+    clients, gpus, batch = point.concurrency or 1, cell.spec.gpu_count, int(cell.values["batch"])
+    step_us = (4000 + 2500 * _billions(cell) / gpus**0.7) * (1 + min(clients, batch) / 60)
+    waiting_us = max(clients / batch - 1, 0) * TOKENS * step_us
+    ttft_us = ((3 * step_us + waiting_us) * random.lognormal(0, 0.25, count)).astype(int)
+    e2e_us = ttft_us + ((TOKENS - 1) * step_us * random.lognormal(0, 0.05, count)).astype(int)
+    sent_us = (np.cumsum(e2e_us) - e2e_us) // clients
+    window_us = int((sent_us + e2e_us).max())
+    zeros, tokens = [0] * count, [TOKENS] * count
+    rows = Rows.model_validate(
+        {"sent_us": sent_us.tolist(), "ttft_us": ttft_us.tolist(), "e2e_us": e2e_us.tolist()}
+        | {"queue_us": zeros, "ttft_doubt_us": zeros, "input_tokens": tokens, "output_tokens": tokens}
+        | {"wrong": [False] * count, "error": [None] * count}
+    )
+    totals = Totals(
+        succeeded=count,
+        input_tokens=count * TOKENS,
+        output_tokens=count * TOKENS,
+        window_requests=count,
+        window_input_tokens=count * TOKENS,
+        window_output_tokens=count * TOKENS,
+        tokens_by_second=(np.bincount((sent_us + e2e_us) // 1_000_000) * TOKENS).tolist(),
+        peak_concurrency=clients,
+    )
+    samples = [
+        GpuSample(
+            at_us=int(at_us), uuid=f"GPU-{gpu}", power_watts=round(random.normal(150 + min(clients, batch), 3), 1)
+        )
+        for at_us in np.linspace(0, window_us, 30)
+        for gpu in range(gpus)
+    ]
+    gap_us, gaps = round(step_us), count * (TOKENS - 1)
+    return Measurement(
+        point=point,
+        started_at=at,
+        window_us=window_us,
+        simulated=True,
+        rows=rows,
+        totals=totals,
+        gaps=Gaps(counts_by_us={gap_us: gaps}, total_us=gap_us * gaps, max_us=gap_us),
+        telemetry=Telemetry(samples=samples, gpu_count=gpus, simulated=True),
+    )

@@ -1,0 +1,81 @@
+"""A study as one page that needs no network and runs no script."""
+
+import base64
+from collections.abc import Iterable
+from importlib.metadata import version
+from typing import NamedTuple
+
+from jinja2 import Environment, PackageLoader, StrictUndefined
+
+from inferbench_cli import DISTRIBUTION
+from inferbench_cli.report import galleries, measures, outline, tables
+from inferbench_cli.report.findings import findings
+from inferbench_cli.report.galleries import Gallery
+from inferbench_cli.report.setups import Measured, Setup, by_scenario, setups_of
+from inferbench_cli.report.tables import Table
+from inferbench_cli.study import Study
+from inferbench_cli.table import printable
+
+
+class Section(NamedTuple):
+    title: str
+    first: list[Table]
+    galleries: list[Gallery] = []
+    more: list[Table] = []
+    """Folded away."""
+
+
+def render(study: Study) -> str:
+    setups = setups_of(study)
+    pages = Environment(
+        loader=PackageLoader(__package__),
+        autoescape=True,
+        undefined=StrictUndefined,
+        trim_blocks=True,
+        lstrip_blocks=True,
+    )
+    pages.filters["base64"] = lambda text: base64.b64encode(text.encode()).decode()
+    page = pages.get_template("page.html").render(
+        study=study,
+        scope=outline.scope(setups),
+        verdicts=outline.verdicts(study),
+        notice=outline.simulation_notice(setups),
+        findings=findings(setups),
+        sections=[each for each in _sections(setups) if each.first or any(some.charts for some in each.galleries)],
+        logs=[(each, failure) for each in setups if (failure := each.entry.status.failure) and failure.log_tail],
+        manifest=outline.manifest(study),
+        version=version(DISTRIBUTION),
+    )
+    return printable(page)
+
+
+def _sections(setups: list[Setup]) -> list[Section]:
+    drawn = galleries.of_scenarios(setups)
+    return [
+        Section("Comparison", _present([*tables.scoreboards(setups), tables.scaling(setups), tables.capacity(setups)])),
+        *(_scenario(name, points, drawn.get(name, [])) for name, points in by_scenario(setups).items()),
+        Section("Whole runs", _present([tables.run_energy(setups)]), [galleries.timelines(setups)]),
+        Section(
+            "Failures", _present(each(setups) for each in (tables.outcomes, tables.compatibility, tables.failures))
+        ),
+        Section("Warnings", _present([tables.warnings(setups)])),
+        Section("What ran", list(tables.what_ran(setups))),
+    ]
+
+
+def _scenario(name: str, points: list[Measured], drawn: list[Gallery]) -> Section:
+    first, *rest = _present([tables.ranking(points), tables.results(points)])
+    more = [
+        *rest,
+        *tables.side_by_side(points),
+        tables.figures("Requests, tokens and speed", points, measures.VOLUME),
+        tables.figures("Latency percentiles", points, measures.LATENCIES),
+        tables.figures("Energy and cost", points, (*measures.PRICES, *measures.GPU)),
+        tables.figures("The engine's own metrics", points, measures.ENGINE),
+        tables.repeats(points),
+    ]
+    return Section(f"Scenario {name}", [first], drawn, _present(more))
+
+
+def _present(found: Iterable[Table | None]) -> list[Table]:
+    return [table for table in found if table]

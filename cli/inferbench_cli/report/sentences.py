@@ -1,0 +1,85 @@
+"""What a finding is, and the phrases that findings share."""
+
+from collections.abc import Container, Iterable, Mapping
+from itertools import accumulate
+from typing import NamedTuple
+
+from inferbench_cli.report.contests import TIE, Ranking, is_close, value
+from inferbench_cli.report.measures import Measure
+from inferbench_cli.report.setups import Measured, Setup
+from inferbench_cli.report.wording import against, listed, number
+
+MAX_NAMES_CHARS = 80
+
+
+class Finding(NamedTuple):
+    subject: str
+    text: str
+    simulated: bool = False
+
+
+def finding(subject: str, sentences: Iterable[str], about: Iterable[Setup], gap: str = " ") -> Finding:
+    """A gap of a new line sets sentences apart where there is room."""
+    return Finding(subject, gap.join(filter(None, sentences)), any(setup.simulated for setup in about))
+
+
+def name(point: Measured) -> str:
+    return point.setup.label
+
+
+def name_and_load(point: Measured) -> str:
+    return f"{point.setup.label} at {point.load_text}"
+
+
+def place(point: Measured) -> str:
+    return f"{point.result.scenario} at {point.load_text}"
+
+
+def names(setups: Iterable[Setup], among: Iterable[Setup] = ()) -> str:
+    """A list, or, if it is long, the values that pick just these from among the others."""
+    some, others = list(dict.fromkeys(setups)), list(dict.fromkeys(among))
+    if len(whole := listed((each.label for each in some), most=len(some))) <= MAX_NAMES_CHARS or len(some) == 1:
+        return whole
+    if set(some) == set(others):
+        return f"all {len(some)} set-ups"
+    wanted = {axis: dict.fromkeys(each.words[axis] for each in some) for axis in some[0].words}
+    for axis in sorted(wanted, key=lambda axis: -len(wanted[axis])):
+        if _picked(others, rest := {name: words for name, words in wanted.items() if name != axis}) == set(some):
+            wanted = rest
+    if _picked(others, wanted) == set(some):
+        choices = (" or ".join(words).replace(f" or {axis}=", " or ") for axis, words in wanted.items())
+        if len(text := " / ".join(filter(None, choices))) <= MAX_NAMES_CHARS:
+            return f"the {len(some)} set-ups with {text}"
+    lengths = accumulate(len(each.label) + 2 for each in some)
+    return listed((each.label for each in some), most=max(sum(length <= MAX_NAMES_CHARS for length in lengths), 1))
+
+
+def _picked(setups: list[Setup], wanted: Mapping[str, Container[str]]) -> set[Setup]:
+    return {each for each in setups if all(each.words[axis] in words for axis, words in wanted.items())}
+
+
+def figure(point: Measured, measure: Measure) -> str:
+    return f"{number(value(point, measure))} {measure.unit_of(point.result)}"
+
+
+def both(one: Measured, other: Measured, measure: Measure) -> str:
+    return f"{number(value(one, measure))} against {figure(other, measure)}"
+
+
+def verdict(ranking: Ranking, prize: str, with_loads: bool = False) -> str:
+    """Such as: a has the most throughput, 120 tokens/s, 20% more than b (100)."""
+    measure, leader, tied, beaten = ranking
+    best, named = value(leader, measure), name_and_load if with_loads else name
+    if tied:
+        why = f"{TIE:.0%}" if all(is_close(best, value(each, measure)) for each in tied) else "the noise"
+        who = names((each.setup for each in (leader, *tied)), among=(each.setup for each in (leader, *tied, *beaten)))
+        loads = listed(each.load_text for each in (leader, *tied)).replace(f" {leader.result.load_kind} ", " ")
+        text = f"{who} tie for {prize}{f', at {loads}' * with_loads}, within {why} of {figure(leader, measure)}"
+    else:
+        text = f"{named(leader)} has {prize}, {figure(leader, measure)}"
+    if beaten:
+        rival = value(beaten[0], measure)
+        text += f", {'which is ' * bool(tied and rival)}{against(best, rival)} {named(beaten[0])} ({number(rival)})"
+        if {leader.setup.cuda_graphs, beaten[0].setup.cuda_graphs} == {True, False}:
+            text += f"; but only {name(leader if leader.setup.cuda_graphs else beaten[0])} had CUDA graphs"
+    return f"{text}."

@@ -1,0 +1,215 @@
+import base64
+import re
+import subprocess
+import sys
+from dataclasses import replace
+from html import unescape
+from xml.etree import ElementTree
+
+import numpy as np
+import pytest
+from markdown_it import MarkdownIt
+from rich.cells import cell_len
+
+from inferbench_cli.report import charts, galleries, html, markdown, measures, outline, raw, tables, terminal
+from inferbench_cli.report.setups import points_of, setups_of
+from inferbench_core.manifest import parse_manifest
+from inferbench_core.measurement import GpuSample, Telemetry
+from inferbench_core.status import Failure, Status
+from support.pipeline import failure, measurement, reply
+from support.reports import MARKUP, entry, of_every_kind, point, repeated, study
+
+STUDY = of_every_kind()
+
+
+def setups(*entries):
+    return setups_of(study(*entries))
+
+
+def records(table):
+    return [dict(zip((" ".join(each.split()) for each in table.headings), row, strict=True)) for row in table.rows]
+
+
+def texts_of(svg):
+    return ["".join(each.itertext()) for each in ElementTree.fromstring(svg).iterfind(".//{*}text")]
+
+
+@pytest.fixture(scope="module")
+def page():
+    return html.render(STUDY)
+
+
+@pytest.fixture(scope="module")
+def pictures(page):
+    found = re.findall('alt="Chart: (.*?)" src="data:image/svg.xml;base64,(.*?)"', page)
+    return {unescape(title): texts_of(base64.b64decode(picture)) for title, picture in reversed(found)}
+
+
+def test_a_column_for_each_model_holds_the_figures_of_a_burst():
+    replies = [reply(0, [21_810 - 35.96 * (count - 1), 21_810], count) for count in [443] * 30 + [444] * 20]
+    for each in replies:
+        each.input_tokens = 100
+    burst = measurement(replies, concurrency=50)
+    (table,) = tables.side_by_side(points_of(setups(entry("a", burst), entry("b", burst))))
+    column = {row[""]: row["a"] for row in records(table)}
+    assert column.items() >= {
+        *(("duration s", "21.8"), ("input tokens", "5,000"), ("output tokens", "22,170")),
+        *(("throughput requests/s", "2.29"), ("throughput output tokens/s", "1,017")),
+        *(("throughput total tokens/s", "1,246"), ("TPOT p50 ms", "36.0"), ("speed per user tokens/s", "27.8")),
+    }
+
+
+def test_timeouts_are_counted_apart_and_what_was_not_measured_has_no_column():
+    made = point(97, more=[failure(error="Timeout"), failure(), failure()])
+    (row,) = records(tables.figures("", points_of(setups(entry("a", made))), (*measures.VOLUME, *measures.GPU)))
+    assert (row["timeouts"], row["other errors"], row["success %"]) == ("1", "2", "97")
+    assert "power W" not in row
+
+
+def test_repeats_have_their_median_interval_and_cv():
+    (row,) = records(tables.repeats(points_of(setups(entry("a", *repeated(180, 200, 220))))))
+    figures = [row[f"output tokens/s {each}"] for each in ("median", "mean ± stdev", "95% interval", "CV")]
+    assert figures == ["100", "100 ± 10.0", "75.2 to 125", "10%"]
+
+
+def test_an_interval_follows_a_figure_into_its_cost():
+    (result,) = entry("a", *repeated(180, 200, 220), cost={"perHour": 3.6}).status.results
+    assert measures.COST.interval(result) == pytest.approx((1000 / 124.84, 1000 / 75.16), rel=1e-3)
+
+
+def matrix():
+    too_large = Failure(reason="OutOfMemory", message="It does not fit.", hint="Use more.")
+    return setups(
+        entry({"model": "org/7B", "gpus": "1"}, point(100), model={"name": "org/7B"}, gpu={"count": 1}),
+        entry({"model": "org/7B", "gpus": "2"}, point(148), model={"name": "org/7B"}, gpu={"count": 2}),
+        entry({"model": "org/70B", "gpus": "1"}, failure=too_large, model={"name": "org/70B"}, gpu={"count": 1}),
+        replace(entry({"model": "org/9B", "gpus": "2"}, model={"name": "org/9B"}), status=Status()),
+    )
+
+
+def test_compatibility_gives_each_failures_cause():
+    assert tables.compatibility(matrix()).rows == [
+        ["7B", "ran", "ran"],
+        ["70B", "OutOfMemory", "-"],
+        ["9B", "-", "unfinished: AwaitingTurn"],
+    ]
+    assert tables.failures(matrix()).rows == [["OutOfMemory", "model=70B / gpus=1", "It does not fit.", "Use more."]]
+    assert ["gpus", "1", "2", "1", "1", "-"] in tables.outcomes(matrix()).rows
+
+
+def test_the_scoreboard_and_scaling():
+    (board,) = tables.scoreboards(matrix())
+    assert [(row["gpus"], row["throughput"], row["TTFT p50"]) for row in records(board)] == [
+        ("1", "0 of 1", "0 of 1"),
+        ("2", "1 of 1", "0 of 1"),
+        ("(tied)", "0 of 1", "1 of 1"),
+    ]
+    assert tables.scaling(matrix()).rows[0][-4:] == ["1 to 2", "50.0 to 74.0", "1.48", "74%"]
+
+
+def test_a_fact_that_only_some_recorded_is_not_called_common():
+    lost = entry("a", point(), environment={"node": "n"})
+    common, own = tables.what_ran(setups(lost, entry("b", point(), environment={"node": "n", "driver_version": "580"})))
+    assert ["node", "n"] in common.rows
+    assert own.rows == [["a", "-"], ["b", "580"]]
+
+
+def test_the_manifest_runs_again():
+    (again,) = parse_manifest(outline.manifest(STUDY).encode())
+    assert again.spec == STUDY.entries[0].spec
+    assert "status" not in again.resource
+
+
+def test_the_frontier_holds_what_nothing_beats_on_both_counts():
+    shapes = {"quick": (100, 50), "beaten": (90, 60), "busy": (200, 80), "slower": (200, 90)}
+    cells = [entry(name, point(*shape)) for name, shape in shapes.items()]
+    points = points_of(setups(*cells, entry("invalid", point(900, 1, more=[failure()] * 900))))
+    assert [each.setup.label for each in charts.frontier_of(points, measures.TTFT_P99)] == ["quick", "busy"]
+
+
+def test_a_distribution_pools_the_repeats():
+    rounds = [point(ttft_ms=list(range(first, 102, 2)), repeat=first) for first in (1, 2)]
+    (setup,) = setups(entry("a", *rounds))
+    assert raw.latencies_ms(setup)["chat at concurrency 1", "ttft"] == pytest.approx(1 + 100 * raw.SHARES)
+
+
+def test_a_timeline_adds_up_the_gpus_and_keeps_every_token():
+    samples = [GpuSample(at_us=at * 10**6, uuid=uuid, power_watts=100) for at in (-2, 5, 10) for uuid in "ab"]
+    (setup,) = setups(entry("a", point(100, 9500).replace(telemetry=Telemetry(samples=samples, gpu_count=2))))
+    run = raw.timeline(setup)
+    assert run.windows_s == [(2, 12)]
+    assert run.watts[:-1].tolist() == [[0, 200], [7, 200], [12, 200]]
+    assert np.trapezoid(run.tokens[:-1, 1], run.tokens[:-1, 0]) == pytest.approx(500)
+
+
+def test_the_page_has_each_chart_with_its_units_and_marks(pictures):
+    for title, words in {
+        "Throughput": ["output tokens/s", "concurrency, clients (log)"],
+        "Speed per user (1000 / TPOT)": ["tokens/s"],
+        "Time to first token": ["SLO 200 ms"],
+        "Goodput": ["requests/s"],
+        "Throughput per hourly price": ["tokens/s per USD/h"],
+        "TTFT against throughput": ["output tokens/s", "SLO 200 ms"],
+        "E2E distribution": ["E2E, ms"],
+    }.items():
+        assert {*words, "PART SIMULATED"} <= set(pictures[title]), title
+        assert any("hollow: invalid" in text for text in pictures[title]), title
+    assert any("bars: 95%" in text for text in pictures["Throughput"])
+    assert {"GPU power, W", "time, s", MARKUP} <= set(pictures["Timeline"])
+
+
+def test_names_and_logs_stay_text_in_the_page(page):
+    assert "<img src=x" not in page and "\x1b" not in page
+    assert unescape(page).count(MARKUP) > 10
+
+
+def test_many_set_ups_at_one_load_are_bars_with_the_invalid_last():
+    cells = [entry({"engine": "ab"[index % 2], "seed": str(index)}, point(10 + index)) for index in range(9)]
+    flawed = entry({"engine": "a", "seed": "x"}, point(50, more=[failure()] * 50))
+    points = points_of(found := setups(*cells, flawed))
+    styles, legend = galleries.by_axis(found)
+    with galleries.drawing.settings():
+        labels = [each for each in texts_of(charts.bars("", points, styles, measures.THROUGHPUT).svg) if " / " in each]
+    assert (labels[0], labels[-1]) == ("a / seed=8", "a / x (invalid)")
+    assert [word for _, word in legend] == ["a", "b"]
+
+
+@pytest.mark.parametrize("render", [html.render, markdown.render, lambda each: terminal.render(each, 80)])
+@pytest.mark.parametrize("status", [Status(), entry("a", failure=Failure(reason="Timeout", message="Late.")).status])
+def test_a_study_with_no_result_says_why(render, status):
+    text = render(study(replace(entry("a"), status=status)))
+    assert ("The run failed with Timeout" if status.failure else "The run has not finished") in text
+
+
+def test_names_stay_text_in_markdown():
+    rendered = MarkdownIt("commonmark").enable(["table", "strikethrough"]).render(markdown.render(STUDY))
+    assert not re.search("<(img|a|em)[ >]", rendered)
+    assert f">{MARKUP}</td>" in unescape(rendered)
+    assert ">invalid: ClockStepped</td>" in rendered and ">simulated</td>" in rendered
+
+
+def test_markdown_mentions_nobody():
+    assert not re.search(r"@team|#12|https://|www\.", markdown.render(study(entry("@team #12 https://www.a.example"))))
+
+
+def test_markdown_fits_a_comment(monkeypatch):
+    monkeypatch.setattr(markdown, "MAX_BYTES", most := len(markdown.render(STUDY).encode()) - 1000)
+    text = markdown.render(STUDY)
+    assert len(text.encode()) <= most
+    assert "rows; `--format html` has them all" in text
+
+
+@pytest.mark.parametrize("width", [40, 80, 200])
+def test_the_terminals_form_fits_and_loses_no_column(width):
+    text = terminal.render(STUDY, width)
+    assert max(map(cell_len, text.splitlines())) <= width
+    for words in ("tokens/s", "J/token", "USD/1M tokens", "invalid: ClockStepped", "PART SIMULATED"):
+        assert words in text
+
+
+def test_only_the_page_needs_the_chart_library():
+    code = """
+import sys, inferbench_cli.commands.report, inferbench_cli.report.markdown, inferbench_cli.report.terminal
+import inferbench_loadgen.__main__, inferbench_operator.__main__
+sys.exit(bool({"matplotlib", "jinja2"} & sys.modules.keys()))"""
+    assert subprocess.run([sys.executable, "-c", code]).returncode == 0
