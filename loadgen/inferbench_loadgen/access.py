@@ -12,6 +12,7 @@ from inferbench_core.spec import Spec
 from inferbench_loadgen.errors import LoadgenError, describe
 
 MIN_HIDDEN_CHARS = 6
+MAX_PIECES = 32
 
 
 @dataclass(frozen=True)
@@ -21,10 +22,12 @@ class Access:
     ca_file: str | None = None
 
     def without_key(self, message: str) -> str:
-        """A server may echo the key, and the message may have been cut in the middle of it."""
+        """A server may echo the key, masked or escaped in part, and the message may be cut in the middle of it."""
         if not self.key or not message:
             return message
-        return re.sub(re.escape(self.key[:MIN_HIDDEN_CHARS]) + r"\S*", "[key]", message.replace(self.key, "[key]"))
+        starts = range(max(len(self.key) - MIN_HIDDEN_CHARS, 0) + 1)[:MAX_PIECES]
+        pieces = "|".join(re.escape(self.key[start : start + MIN_HIDDEN_CHARS]) for start in starts)
+        return re.sub(rf"({pieces})\S*", "[key]", message.replace(self.key, "[key]"))
 
 
 def keys_in(environment: Mapping[str, str]) -> list[str]:

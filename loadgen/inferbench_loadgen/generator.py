@@ -73,6 +73,8 @@ class Generator:
             library.use_tokenizer(self._tokenizer.count)
 
     async def bind(self, target: Target) -> None:
+        if self.spec.endpoint:  # whoever has the run's token must not choose where the key goes
+            target = target.replace(url=self.spec.endpoint.url)
         if url := self.spec.telemetry.url:
             target = target.replace(exporters=[Exporter(url=url)])
         self._target, self._server = target, await asyncio.to_thread(contact, target.url, self._access)

@@ -36,8 +36,8 @@ async def server():
 
 @pytest.fixture
 async def api(server):
-    port, stop = free_port(), asyncio.Event()
-    running = asyncio.create_task(serve(service(server.url), "127.0.0.1", port, 600, stop))
+    port, stop, served = free_port(), asyncio.Event(), service(server.url)
+    running = asyncio.create_task(serve(served, "127.0.0.1", port, 600, stop))
     async with httpx.AsyncClient(
         base_url=f"http://127.0.0.1:{port}",
         headers={"Authorization": "Bearer token"},
@@ -45,17 +45,27 @@ async def api(server):
         timeout=60,
     ) as client:
         await settled(client)
-        client.stop, client.running = stop, running
+        client.stop, client.running, client.service = stop, running, served
         yield client
     stop.set()
     await running
 
 
-@pytest.mark.parametrize("authorization", ["", "Bearer other", b"Bearer t\xf6ken"])
+@pytest.mark.parametrize("authorization", ["", "token", "Bearer toke", "Bearer other", b"Bearer t\xf6ken"])
 async def test_only_health_and_metrics_need_no_token(api, authorization):
-    calls = ["GET /healthz", "GET /metrics", "GET /state", "PUT /target", "PUT /point", "GET /measurement"]
-    responses = [await api.request(*call.split(), headers={"Authorization": authorization}) for call in calls]
-    assert [response.status_code for response in responses] == [200, 200, 401, 401, 401, 401]
+    calls = [(route.method, route.resource.canonical) for route in api.service.app().router.routes()]
+    calls += [("GET", "/healthz/%2E%2E/state"), ("GET", "/state?token=token")]
+    answers = {call: (await api.request(*call, headers={"Authorization": authorization})).status_code for call in calls}
+    assert {path for (_, path), status in answers.items() if status != 401} == {"/healthz", "/metrics"}
+    assert (answers["GET", "/healthz"], answers["GET", "/metrics"], answers["PUT", "/archive"]) == (200, 200, 401)
+
+
+async def test_a_caller_with_the_token_cannot_send_an_endpoints_requests_elsewhere(api, server):
+    async with serving() as other:
+        for path, body in (("/target", {"url": other.url}), ("/point", POINT)):
+            await api.put(path, json=body)
+            await settled(api)
+    assert (len(server.calls), len(other.calls)) == (3, 0)
 
 
 async def test_a_call_made_twice_acts_once(api, server):
