@@ -1434,6 +1434,9 @@ spec:
                   specHash:
                     description: A hash of the fields that decide what is measured. When it changes, another run starts.
                     type: string
+                  planHash:
+                    type: string
+                    description: A hash of the run's plan. A ConfigMap that differs from it is replaced.
                   attempt:
                     description: Counts from 1, and rises after each disruption and each suspension.
                     minimum: 1
@@ -1507,6 +1510,9 @@ spec:
                   node:
                     type: string
                     description: The node that the engine ran on.
+                  nodeUnread:
+                    description: The operator may not read nodes, so what their labels would say is absent.
+                    type: boolean
                   gpuProduct:
                     type: string
                     description: That node's GPU, from its labels.

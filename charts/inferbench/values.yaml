@@ -7,8 +7,26 @@ image:
 # For the operator's own pod. A benchmark's pods take theirs from spec.imagePullSecrets.
 imagePullSecrets: []
 
-# Where the pods of NVIDIA's dcgm-exporter and of AMD's device metrics exporter are looked for.
-exporterNamespaces: [gpu-operator, kube-amd-gpu]
+# The namespaces whose benchmarks are run. Each must exist, and gets a Role. Default: all, with a ClusterRole.
+watchNamespaces: []
+
+# Where the pods of NVIDIA's dcgm-exporter and of AMD's device metrics exporter are looked for. Default: gpu-operator
+# and kube-amd-gpu. With watchNamespaces there is no default, as each must then exist to get a Role.
+exporterNamespaces: null
+
+rbac:
+  readNodes: true  # a ClusterRole; without it a result cannot say which card it had
+  userRoles: true  # ClusterRoles that add benchmarks and suites to the cluster's view, edit and admin
+
+# They limit who may connect to the operator, the load generators and the engines.
+networkPolicy:
+  enabled: false
+  namespaces: []  # where benchmarks run; default: watchNamespaces
+  scrapers: []  # NetworkPolicy peers that may read metrics, such as Prometheus
+
+# Only the operator may then create a run's ConfigMaps. Needs Kubernetes 1.30.
+admissionPolicy:
+  enabled: false
 
 crds:
   install: true
@@ -20,7 +38,7 @@ nodeSelector: {}
 tolerations: []
 
 # These three need the Prometheus operator. `labels` are for its selectors: kube-prometheus-stack wants its `release`.
-podMonitor:  # the load generators, in every namespace
+podMonitor:  # the load generators, in every watched namespace
   enabled: false
   labels: {}
   interval: 5s  # under 40s, which is how long a finished load generator waits for its last scrape

@@ -12,7 +12,7 @@ def wrong_gpu(spec: Spec, found: Environment) -> str | None:
     if not (asked := spec.gpu) or not found.node:
         return None
     # A card that the catalogue lacks cannot be judged, nor an unlabelled node that the user's own labels chose.
-    can_judge = asked.cards and (found.gpu_product or not asked.node_selector)
+    can_judge = asked.cards and (found.gpu_product or not (asked.node_selector or found.node_unread))
     is_other_card = can_judge and gpus.is_other_card(found.gpu_product or "", asked.cards)
     is_other_part = bool(found.gpu_product and (asked.cards or asked.mig) and not asked.resource) and (
         found.gpu_partition != asked.mig
@@ -23,6 +23,15 @@ def wrong_gpu(spec: Spec, found: Environment) -> str | None:
     return (
         f"The engine had {found.gpu_count or 0} x {found.gpu_product or 'GPU'}{part} on {found.node}, not "
         f"{asked.count} x {asked}. Check gpu.nodeSelector, and what engine.podTemplate overrides."
+    )
+
+
+def unconfirmed_gpu(spec: Spec, found: Environment) -> str | None:
+    if not found.node_unread:
+        return None
+    return (
+        f"The operator may not read the labels of {found.node}, so it cannot tell which card that has, nor whether it "
+        "is shared or partitioned. The chart's rbac.readNodes allows it."
     )
 
 
@@ -59,6 +68,7 @@ def cuda_graphs_off(spec: Spec, found: Environment) -> str | None:
 
 CHECKS: dict[str, Callable[[Spec, Environment], str | None]] = {
     "WrongGpu": wrong_gpu,
+    "UnconfirmedGpu": unconfirmed_gpu,
     "CpuFallback": cpu_fallback,
     "SharedGpu": shared_gpu,
     "PartitionedGpu": partitioned_gpu,

@@ -27,6 +27,8 @@ class Run(Model):
     """Names the run's pods and ConfigMaps."""
     spec_hash: str
     """A hash of the fields that decide what is measured. When it changes, another run starts."""
+    plan_hash: str | None = None
+    """A hash of the run's plan. A ConfigMap that differs from it is replaced."""
     attempt: int = Field(ge=1)
     """Counts from 1, and rises after each disruption and each suspension."""
     scheduled_for: datetime | None = None
@@ -56,6 +58,8 @@ class Run(Model):
 class Environment(Model):
     node: str | None = None
     """The node that the engine ran on."""
+    node_unread: bool = False
+    """The operator may not read nodes, so what their labels would say is absent."""
     gpu_product: str | None = None
     """That node's GPU, from its labels."""
     gpu_count: int | None = None

@@ -20,20 +20,25 @@ from inferbench_operator.suites.reconcile import SuiteMemory, reconcile_suite
 
 
 async def run(
-    image: Image, exporter_namespaces: tuple[str, ...], health_url: str | None, metrics_port: int | None
+    image: Image,
+    namespaces: tuple[str, ...],
+    exporter_namespaces: tuple[str, ...],
+    health_url: str | None,
+    metrics_port: int | None,
 ) -> None:
     kube, metrics = await Kube.connect(), Metrics()
     async with httpx.AsyncClient(timeout=10, limits=httpx.Limits(max_connections=None), trust_env=False) as http:
         context = Context(kube, http, image, exporter_namespaces)
         queue = WorkQueue(lambda: partial(reconcile, context, Memory()), metrics)
         suite_queue = WorkQueue(lambda: partial(reconcile_suite, kube, SuiteMemory()), metrics)
-        sweeping = asyncio.create_task(handlers.sweep(kube, metrics.benchmarks))
+        sweeping = asyncio.create_task(handlers.sweep(kube, metrics.benchmarks, namespaces))
         try:
             async with serving(metrics, metrics_port) if metrics_port else contextlib.nullcontext():
                 await kopf.operator(
                     registry=handlers.registry(queue, suite_queue, metrics.benchmarks if metrics_port else None),
                     settings=handlers.settings(),
-                    clusterwide=True,
+                    clusterwide=not namespaces,
+                    namespaces=namespaces,
                     liveness_endpoint=health_url,
                 )
         finally:
@@ -45,19 +50,21 @@ async def run(
 @click.command()
 @click.option("--image", required=True, help="inferbench's own image, for loadgen and simulator pods.")
 @click.option("--image-pull-policy", default="IfNotPresent", type=click.Choice(["Always", "IfNotPresent", "Never"]))
+@click.option("--namespace", multiple=True, help="A namespace to watch; may be repeated. Default: all.")
 @click.option("--exporter-namespace", multiple=True, help="Where to look for GPU exporter pods; may be repeated.")
 @click.option("--health-url", help="Where to answer liveness probes, such as http://0.0.0.0:8081/healthz.")
 @click.option("--metrics-port", type=click.IntRange(1, 65535), help="Where to serve /metrics. Default: nowhere.")
 def main(
     image: str,
     image_pull_policy: str,
+    namespace: tuple[str, ...],
     exporter_namespace: tuple[str, ...],
     health_url: str | None,
     metrics_port: int | None,
 ) -> None:
     logging.basicConfig(level=logging.WARNING, format="%(asctime)s %(levelname)s %(message)s")
     logging.getLogger("inferbench_operator").setLevel(logging.INFO)
-    asyncio.run(run(Image(image, image_pull_policy), exporter_namespace, health_url, metrics_port))
+    asyncio.run(run(Image(image, image_pull_policy), namespace, exporter_namespace, health_url, metrics_port))
 
 
 if __name__ == "__main__":

@@ -41,7 +41,7 @@ def _go_on(seen: Snapshot, status: Status, written: Spec) -> Decision:
     else:
         decision = _advance(seen, status, status.run, spec)
     # What frees a GPU comes before all that the cluster may refuse.
-    actions = _deletions(_leftovers(seen, decision.status)) + decision.actions
+    actions = _deletions(_leftovers(seen, decision.status) + seen.false_plans) + decision.actions
     return Decision(decision.status, actions + _keep_baseline(seen, decision.status, spec))
 
 
@@ -76,6 +76,8 @@ def _advance(seen: Snapshot, status: Status, run: Run, spec: Spec) -> Decision:
         return finish(failure)
 
     activity, action = next_step(seen, Family(seen.owner, run.id, run.attempt), spec, point, seconds_left)
+    if not seen.plan and isinstance(action, Create):
+        run = run.replace(plan_hash=store.plan_hash(action.manifest))
     if seen.refusal:
         phase: Phase = "Running" if activity.phase == "Running" else "Pending"
         activity = Activity(phase, "Refused", f"Waiting, as the cluster refused an object: {seen.refusal}")

@@ -1,22 +1,26 @@
 """Kopf watches; its handlers wake a resource's loop and feed the metrics. They write nothing to the resource."""
 
 import asyncio
+import itertools
 import logging
+from collections.abc import Sequence
 from typing import Any
 
 import kopf
 
 from inferbench_core.cells import SUITE_LABEL
+from inferbench_core.schema import Json
 from inferbench_core.spec import GROUP, KIND, PLURAL, VERSION
 from inferbench_core.suite_spec import SUITE_PLURAL
 from inferbench_operator.identity import BENCHMARK_LABEL
-from inferbench_operator.kube import Kube
+from inferbench_operator.kube import ApiError, Kube
 from inferbench_operator.metrics import Benchmarks
 from inferbench_operator.queue import WorkQueue
 
 log = logging.getLogger(__name__)
 
 SWEEP_S = 600
+RETRY_S = 3
 
 
 def settings() -> kopf.OperatorSettings:
@@ -25,6 +29,8 @@ def settings() -> kopf.OperatorSettings:
     chosen.posting.enabled = False
     chosen.scanning.disabled = True  # so that it needs no access to CRDs and namespaces
     chosen.networking.request_timeout = 60
+    # Kopf ends the process after its last try, so one deleted namespace would stop the runs of all the others.
+    chosen.networking.error_backoffs = itertools.repeat(RETRY_S)
     chosen.watching.connect_timeout = 30
     chosen.watching.server_timeout = 300
     chosen.watching.client_timeout = 330
@@ -74,16 +80,25 @@ def _may_have_work(body: kopf.Body) -> bool:
     return not finished or is_waiting or status.get("observedGeneration") != body.meta["generation"]
 
 
-async def sweep(kube: Kube, benchmarks: Benchmarks) -> None:
+async def sweep(kube: Kube, benchmarks: Benchmarks, namespaces: Sequence[str] = ()) -> None:
     """Kopf reports no deletion that happened while its watch was broken, and the alerts of one would never end."""
     while True:
         await asyncio.sleep(SWEEP_S)
         if not (known := benchmarks.uids()):  # taken before the list, which lacks any that are created meanwhile
             continue
         try:
-            existing = await kube.find(KIND, None, metadata_only=True)
+            lists = [await _benchmarks_in(kube, namespace) for namespace in namespaces or [""]]
         except Exception as error:  # the next sweep tries again
             log.warning("looking for deleted benchmarks: %r", error)
             continue
-        for uid in known - {each["metadata"]["uid"] for each in existing}:
+        for uid in known - {each["metadata"]["uid"] for listed in lists for each in listed}:
             benchmarks.forget(uid)
+
+
+async def _benchmarks_in(kube: Kube, namespace: str) -> list[Json]:
+    try:
+        return await kube.find(KIND, namespace, metadata_only=True)
+    except ApiError as error:
+        if namespace and error.status == 403:  # it was deleted, and the operator's Role with it
+            return []
+        raise

@@ -1,6 +1,7 @@
 """How a run's children are named, labelled and owned."""
 
 import hashlib
+import re
 from dataclasses import dataclass
 from datetime import datetime
 from typing import Literal, Self
@@ -58,6 +59,24 @@ class Family:
         }
 
     def includes(self, child: Json, role: Role) -> bool:
+        """Whether it has the name and the labels that the operator would have given it."""
+        number = {"plan": "", "passed": "", "measurement": "-[1-9][0-9]*", "baseline": "(-[0-9]+)?"}
+        pattern = re.escape(self.name(role)) + number.get(role, f"-{self.attempt}")
+        return bool(re.fullmatch(pattern, child["metadata"]["name"])) and self._labelled(child, role)
+
+    def pods_of(self, job: Json, pods: list[Json], recorded_uids: list[str]) -> list[Json]:
+        """A Job never replaces a pod, so once all of them are recorded, no other is taken in."""
+        is_complete = len(recorded_uids) >= job["spec"]["completions"]
+        return [
+            pod
+            for pod in pods
+            if is_owned_by(pod, job["metadata"]["uid"])
+            and pod["metadata"]["name"].startswith(job["metadata"]["name"])
+            and self._labelled(pod, "loadgen")
+            and (pod["metadata"]["uid"] in recorded_uids or not is_complete)
+        ]
+
+    def _labelled(self, child: Json, role: Role) -> bool:
         return bool(self.labels(role).items() <= child["metadata"].get("labels", {}).items())
 
 

@@ -115,6 +115,9 @@ def _children(seen: Snapshot, family: Family, kind: str, role: Role) -> list[Jso
 async def _with_plan(kube: Kube, seen: Snapshot, family: Family) -> Snapshot:
     for child in _children(seen, family, "ConfigMap", "plan"):
         if config_map := await kube.get("ConfigMap", seen.owner.namespace, child["metadata"]["name"]):
+            # Pods are made from it, which someone who may only write ConfigMaps must not bring about.
+            if not seen.status.run or store.plan_hash(config_map) != seen.status.run.plan_hash:
+                return replace(seen, false_plans=[config_map])
             return replace(seen, plan=store.read_plan(config_map))
     return seen
 
@@ -137,8 +140,9 @@ async def _with_pods(kube: Kube, seen: Snapshot, family: Family, all_pods: list[
     seen = replace(seen, engine_pod=next(iter(_children(seen, family, "Pod", "engine")), None))
     if not (job := next(iter(_children(seen, family, "Job", "loadgen")), None)):
         return seen
+    assert seen.status.run
     job_uid = job["metadata"]["uid"]
-    loadgen_pods = sorted((pod for pod in all_pods if is_owned_by(pod, job_uid)), key=pods.job_index)
+    loadgen_pods = sorted(family.pods_of(job, all_pods, seen.status.run.loadgen_pod_uids), key=pods.job_index)
     seen = replace(seen, job=job, loadgen_pods=loadgen_pods)
     if not seen.lacks_loadgen_pods:
         return seen
@@ -190,7 +194,12 @@ async def _with_nodes(kube: Kube, seen: Snapshot, spec: Spec) -> Snapshot:
     nodes = list(dict.fromkeys(pod["spec"].get("nodeName") for pod in seen.served_pods))[: exporters.MAX_NODES]
     by_name = [("", f"metadata.name={node}") for node in nodes if node]
     selectors = by_name or [(label, "") for label in placement.NAMING_LABELS]
-    lists = await asyncio.gather(*(kube.find("Node", None, *each, metadata_only=True) for each in selectors))
+    try:
+        lists = await asyncio.gather(*(kube.find("Node", None, *each, metadata_only=True) for each in selectors))
+    except ApiError as error:
+        if error.status != 403:
+            raise
+        return replace(seen, nodes_are_hidden=True)
     found = {each["metadata"]["name"]: each["metadata"].get("labels", {}) for nodes in lists for each in nodes}
     return replace(seen, labels_by_node=found)
 

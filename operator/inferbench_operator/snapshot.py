@@ -28,6 +28,7 @@ class Snapshot:
     problem: Failure | None = None  # the spec or the store cannot be read
     children: list[Json] = field(default_factory=list)  # of every run
     plan: RunPlan | None = None
+    false_plans: list[Json] = field(default_factory=list)  # in the plan's place, and not what the status recorded
     measurements: list[Measurement] = field(default_factory=list)
     stored_row_bytes: int = 0
     baseline: Reference | None = None
@@ -43,6 +44,7 @@ class Snapshot:
     mount_failures: dict[str, str] = field(default_factory=dict)  # by the pod's name
     engine_log: Log | None = None  # while the engine starts, once it has failed, and for the artifacts
     labels_by_node: dict[str, Labels] = field(default_factory=dict)  # until the load generator is bound
+    nodes_are_hidden: bool = False  # likewise; the operator may not list them
     endpoint_pods: list[Json] = field(default_factory=list)  # likewise
     exporters_by_node: dict[str, tuple[GpuSource, Json]] = field(default_factory=dict)  # likewise
 

@@ -44,7 +44,8 @@ def next_step(seen: Snapshot, family: Family, spec: Spec, point: Point, seconds_
         return _step("Pending", "CreatingEngine", "Creating the engine's pod.", Create(pod))
     if not pods.is_running(engine):
         phase: Phase = "Starting" if pods.scheduled_at(engine) else "Pending"
-        return _waiting_for(seen, engine, phase, scheduling.shortage(spec.gpu, seen.labels_by_node))
+        shortage = "" if seen.nodes_are_hidden else scheduling.shortage(spec.gpu, seen.labels_by_node)
+        return _waiting_for(seen, engine, phase, shortage)
     if not pods.is_ready(engine):
         return _step("Starting", "LoadingModel", f"The engine is loading the model on {engine['spec']['nodeName']}.")
     assert spec.engine

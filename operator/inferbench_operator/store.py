@@ -2,6 +2,8 @@
 
 import base64
 import gzip
+import hashlib
+import re
 import zlib
 from typing import NamedTuple
 
@@ -31,6 +33,12 @@ class Stored(NamedTuple):
 
 def plan_config_map(family: Family, plan: RunPlan) -> Json:
     return _config_map(family.metadata("plan")) | {"data": {PLAN_KEY: plan.model_dump_json(exclude_none=True)}}
+
+
+def plan_hash(config_map: Json) -> str:
+    """Less the token, which is new on each try to create it."""
+    text = re.sub(r',"token":"[-\w]*"', "", config_map.get("data", {}).get(PLAN_KEY, ""), flags=re.ASCII)
+    return hashlib.sha256(text.encode()).hexdigest()[:32]
 
 
 def measurement_config_map(family: Family, number: int, encoded: bytes) -> Json:

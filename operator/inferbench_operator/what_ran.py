@@ -30,9 +30,12 @@ def environment(seen: Snapshot, spec: Spec, known: Environment) -> Environment:
         files=launch.in_pod(spec).files,
         startup_seconds=pods.startup_seconds(pod) if pods.is_ready(pod) else known.startup_seconds,
     )
+    if count and seen.nodes_are_hidden:
+        found = found.replace(node_unread=True)
     if count and node in seen.labels_by_node:
         gpu = placement.node_gpu(seen.labels_by_node[node], resource)
         found = found.replace(
+            node_unread=False,
             gpu_product=gpu.product,
             gpu_sharing=gpu.sharing,
             gpu_partition=gpu.partition,
@@ -56,6 +59,7 @@ def _of_endpoint(seen: Snapshot, known: Environment) -> Environment:
 
     return known.replace(
         node=listed(pod["spec"]["nodeName"] for pod, _, _ in held),
+        node_unread=bool(held) and seen.nodes_are_hidden,
         gpu_count=sum(count for _, _, count in held) or None,
         gpu_product=listed(gpu.product for _, gpu, _ in held),
         gpu_sharing=listed(gpu.sharing for _, gpu, _ in held),

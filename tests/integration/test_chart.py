@@ -1,13 +1,17 @@
-"""What Helm renders for monitoring, and the alert rules through promtool. No API server is needed."""
+"""What Helm renders, the alert rules through promtool, and a release's life on a real API server."""
 
 import json
+import shutil
 import subprocess
 
 import pytest
 import yaml
 
-from support.system import CACHE, ROOT
+from support.specs import simulated
+from support.system import CACHE, ROOT, eventually
 
+CHART = ROOT / "charts/inferbench"
+TEMPLATE = (CACHE / "kubernetes/bin/helm", "template", "bench", CHART, "--namespace=ops", "--set=crds.install=false")
 PARTS = ("podMonitor", "serviceMonitor", "prometheusRule", "dashboards.sidecar", "dashboards.grafanaOperator")
 DASHBOARDS = {path.stem: json.loads(path.read_text()) for path in (ROOT / "dashboards").glob("*.json")}
 
@@ -45,9 +49,8 @@ def run(*command, **options):
 def render(*settings):
     """The objects, by kind."""
     flags = [f"--set={each}" for each in settings]
-    helm = (CACHE / "kubernetes/bin/helm", "template", "bench", ROOT / "charts/inferbench", "--namespace=ops")
     found = {}
-    for each in filter(None, yaml.safe_load_all(run(*helm, "--set=crds.install=false", *flags))):
+    for each in filter(None, yaml.safe_load_all(run(*TEMPLATE, *flags))):
         found.setdefault(each["kind"], []).append(each)
     return found
 
@@ -130,3 +133,137 @@ def test_an_alert_fires_only_when_it_should(everything, tmp_path, case):
     (tmp_path / "test.yaml").write_text(yaml.dump(rule_test(*ALERTS[case])))
     run("promtool", "check", "rules", "--lint-fatal", "rules.yaml", cwd=tmp_path)
     run("promtool", "test", "rules", "test.yaml", cwd=tmp_path)
+
+
+def test_the_pod_monitor_keeps_to_the_watched_namespaces():
+    (monitor,) = render("podMonitor.enabled=true", "watchNamespaces={a,b}")["PodMonitor"]
+    assert monitor["spec"]["namespaceSelector"] == {"matchNames": ["a", "b"]}
+
+
+@pytest.mark.parametrize(
+    ("setting", "named"),
+    [
+        ("watchNamespace=a", "watchNamespace"),
+        ("watchNamespaces=a", "watchNamespaces"),
+        ("watchNamespaces={team-*}", "watchNamespaces"),
+        ("image.pullPolicy=always", "pullPolicy"),
+        ("resources.limit.cpu=1", "limit"),
+        ("dashboards.sidecar.enable=true", "enable"),
+        ("podMonitor.interval=5", "interval"),
+        ("networkPolicy.scrapers[0].podSelector.app=prometheus", "app"),
+        ("networkPolicy.enabled=true", "networkPolicy.namespaces"),
+    ],
+)
+def test_a_mistaken_value_is_refused_by_name(setting, named):
+    done = subprocess.run([*TEMPLATE, f"--set={setting}"], text=True, capture_output=True)
+    assert (done.returncode, named in done.stderr) == (1, True), done.stderr
+
+
+@pytest.mark.parametrize(
+    ("settings", "flags"),
+    [
+        ((), ["--exporter-namespace=gpu-operator", "--exporter-namespace=kube-amd-gpu"]),
+        (("watchNamespaces=null", "exporterNamespaces={gpus}", "image.tag=7"), ["--exporter-namespace=gpus"]),
+        (("watchNamespaces={a,b}", "global.team=ml"), ["--namespace=a", "--namespace=b"]),
+    ],
+)
+def test_the_operator_is_told_its_namespaces(settings, flags):
+    (container,) = render(*settings)["Deployment"][0]["spec"]["template"]["spec"]["containers"]
+    assert [flag for flag in container["args"] if "namespace" in flag] == flags
+
+
+def test_one_namespace_needs_nothing_outside_it():
+    found = render("watchNamespaces={ops}", "rbac.readNodes=false", "rbac.userRoles=false")
+    assert {each["metadata"].get("namespace") for objects in found.values() for each in objects} == {"ops"}
+
+
+@pytest.mark.parametrize("scrapers", [[], [{"podSelector": {"matchLabels": {"app": "prometheus"}}}]])
+def test_each_network_policy_names_who_may_connect(scrapers):
+    settings = ["networkPolicy.scrapers[0].podSelector.matchLabels.app=prometheus"] * len(scrapers)
+    found = render("networkPolicy.enabled=true", "networkPolicy.namespaces={team}", *settings)
+    policies = {
+        (each["metadata"]["namespace"], each["metadata"]["name"]): each["spec"] for each in found["NetworkPolicy"]
+    }
+    operator = found["Deployment"][0]["spec"]["selector"]
+    in_ops = {"namespaceSelector": {"matchLabels": {"kubernetes.io/metadata.name": "ops"}}}
+    loadgen, engine = ({"matchLabels": {"inferbench.dev/role": role}} for role in ("loadgen", "engine"))
+    assert {place: (spec["podSelector"], spec.get("ingress", [])) for place, spec in policies.items()} == {
+        ("ops", "bench"): (operator, [{"from": scrapers, "ports": [{"port": 8082}]}] if scrapers else []),
+        ("team", "bench.ops-loadgen"): (
+            loadgen,
+            [{"from": [in_ops | {"podSelector": operator}, *scrapers], "ports": [{"port": 8080}]}],
+        ),
+        ("team", "bench.ops-engine"): (engine, [{"from": [{"podSelector": loadgen}]}]),
+    }
+
+
+def may(cluster, user, verb, resource, namespace=""):
+    path, _, group = resource.partition(".")
+    name, _, subresource = path.partition("/")
+    asked = {"verb": verb, "group": group, "resource": name, "subresource": subresource, "namespace": namespace}
+    review = {"spec": {"user": user, "resourceAttributes": asked}}
+    answer = cluster.http.post("/apis/authorization.k8s.io/v1/subjectaccessreviews", json=review)
+    return answer.raise_for_status().json()["status"]["allowed"]
+
+
+@pytest.mark.parametrize(("role", "verbs"), [("view", ["list"]), ("edit", ["list", "create", "patch", "delete"])])
+def test_the_user_roles_join_the_built_in_ones_and_write_no_status(cluster, role, verbs):
+    built_in, own = (
+        cluster.http.get(f"/apis/rbac.authorization.k8s.io/v1/clusterroles/{name}").json()
+        for name in (role, f"inferbench-{role}")
+    )
+    (selector,) = built_in["aggregationRule"]["clusterRoleSelectors"]
+    assert selector["matchLabels"].items() <= own["metadata"]["labels"].items()
+
+    team = cluster.restricted_namespace()
+    team.kubectl("create", "rolebinding", "user", f"--clusterrole=inferbench-{role}", "--user=user")
+    for plural in ("inferencebenchmarks", "inferencebenchmarksuites"):
+        asked = ("list", "create", "patch", "delete")
+        assert [verb for verb in asked if may(cluster, "user", verb, f"{plural}.inferbench.dev", team.name)] == verbs
+        assert not may(cluster, "user", "patch", f"{plural}/status.inferbench.dev", team.name)
+
+
+def test_a_release_is_narrowed_by_an_upgrade_and_leaves_only_the_results(cluster, tmp_path):
+    home, team, gpus = (cluster.restricted_namespace() for _ in range(3))
+    release, account = ("life", "--namespace", home.name), f"system:serviceaccount:{home.name}:life"
+    older = shutil.copytree(CHART, tmp_path / "older")
+    (older / "templates/crd.yaml").write_text(
+        (CHART / "templates/crd.yaml").read_text().replace("name: Phase\n", "name: Older\n")
+    )
+
+    def rights():
+        pods = [may(cluster, account, verb, "pods", each.name) for each in (team, gpus) for verb in ("list", "create")]
+        return [*pods, may(cluster, account, "list", "nodes")]
+
+    def forge(user):
+        config_map = {"metadata": {"name": "forged", "labels": {"inferbench.dev/run": "abcd1234"}}}
+        headers = {"Impersonate-User": user} if user else {}
+        return cluster.http.post(team.path("configmaps"), params={"dryRun": "All"}, json=config_map, headers=headers)
+
+    def columns():
+        return team.kubectl("get", "ibench").stdout.split()
+
+    cluster.run("helm", "install", *release, older, "--take-ownership")
+    team.apply(simulated(suspend=True))
+    eventually(lambda: "OLDER" in columns())
+    assert rights() == [True] * 5
+
+    values = f"watchNamespaces={{{team.name}}},exporterNamespaces={{{gpus.name}}},rbac.readNodes=false"
+    cluster.run(
+        "helm", "upgrade", *release, CHART, "--set", values + ",networkPolicy.enabled=true,admissionPolicy.enabled=true"
+    )
+    eventually(lambda: "PHASE" in columns())
+    assert rights() == [True, True, True, False, False]
+    assert not any(may(cluster, account, verb, "secrets", team.name) for verb in ("get", "list", "watch"))
+    assert len(team.kubectl("get", "networkpolicies", "--output=name").stdout.split()) == 2
+    eventually(lambda: "only inferbench's operator" in forge(None).text)
+    assert forge(account).is_success
+    team.kubectl("create", "configmap", "plain")
+    assert "only inferbench's" in team.kubectl("label", "configmap/plain", "inferbench.dev/run=a", check=False).stderr
+
+    cluster.run("helm", "uninstall", *release)
+    kinds = "deploy,sa,netpol,roles,rolebindings,clusterroles,clusterrolebindings"
+    kinds += ",validatingadmissionpolicies,validatingadmissionpolicybindings"
+    assert not cluster.kubectl("get", kinds, "--all-namespaces", "-l", "app.kubernetes.io/instance=life").stdout
+    assert "test" in columns()
+    team.kubectl("delete", "ibench/test")

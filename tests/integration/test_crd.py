@@ -114,6 +114,9 @@ def test_the_longest_name_gives_children_that_are_accepted(default):
     [
         "get secrets",
         "list secrets",
+        "watch secrets",
+        "create pods --subresource=exec",
+        "create serviceaccounts --subresource=token",
         "update inferencebenchmarksuites",
         "patch inferencebenchmarksuites",
         "update configmaps",

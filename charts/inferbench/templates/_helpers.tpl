@@ -13,6 +13,18 @@ app.kubernetes.io/managed-by: {{ .Release.Service }}
 {{ .Values.image.repository }}:{{ .Values.image.tag | default .Chart.AppVersion }}
 {{- end }}
 
+{{- /* For objects outside the release's namespace, which a release of the same name elsewhere must not share. */}}
+{{- define "inferbench.uniqueName" -}}
+{{ .Release.Name }}.{{ .Release.Namespace }}
+{{- end }}
+
+{{- define "inferbench.exporterNamespaces" -}}
+{{- if kindIs "slice" .Values.exporterNamespaces }}{{ uniq .Values.exporterNamespaces | toJson }}
+{{- else if .Values.watchNamespaces }}[]
+{{- else }}["gpu-operator", "kube-amd-gpu"]
+{{- end }}
+{{- end }}
+
 {{- /* Takes the root context and more labels, whose values `--set` may have made numbers or booleans. */}}
 {{- define "inferbench.labelsWith" -}}
 {{- $labels := include "inferbench.labels" (first .) | fromYaml }}

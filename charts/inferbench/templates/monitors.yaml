@@ -7,7 +7,7 @@ metadata:
   namespace: {{ .Release.Namespace }}
   labels: {{- include "inferbench.labelsWith" (list . .Values.podMonitor.labels) | nindent 4 }}
 spec:
-  namespaceSelector: {any: true}
+  namespaceSelector: {{ with .Values.watchNamespaces }}{matchNames: {{ toJson . }}}{{ else }}{any: true}{{ end }}
   selector:
     matchLabels: {inferbench.dev/role: loadgen}
   podMetricsEndpoints:

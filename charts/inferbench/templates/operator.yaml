@@ -29,7 +29,10 @@ spec:
             - --image-pull-policy={{ .Values.image.pullPolicy }}
             - --health-url=http://0.0.0.0:8081/healthz
             - --metrics-port=8082
-            {{- range .Values.exporterNamespaces }}
+            {{- range .Values.watchNamespaces }}
+            - --namespace={{ . }}
+            {{- end }}
+            {{- range include "inferbench.exporterNamespaces" . | fromJsonArray }}
             - --exporter-namespace={{ . }}
             {{- end }}
           ports:
