@@ -1,4 +1,4 @@
-"""Where to measure next, given which loads passed and failed: a bisection that no single verdict can mislead.
+"""Where to measure next, given which loads passed and failed: a bisection that allows for noise.
 
 It keeps a belief of where the limit lies, and measures in the middle of it. So a verdict that noise turned is outvoted
 by later ones, where plain halving would never look at the other half again. It depends on the verdicts and not on their
@@ -16,13 +16,16 @@ from inferbench_core.statistics import Floats, significant
 
 SPARE_MEASUREMENTS = 5  # beyond those of plain halving
 CONFIRMATIONS = 2
+CLOSING_MEASUREMENTS = 2
 # In units of the precision: how far noise is taken to move the limit, and how finely loads and limits are told apart.
 NOISE = 0.6
 LOAD_STEP = 1 / 4
 LIMIT_STEP = 1 / 10
+MAX_NOISE = 0.04  # of the load: a coarse search is no noisier than a fine one
 FLUKE_CHANCE = 0.002  # of a verdict that has nothing to do with the load
 OUTSIDE_CHANCE = 0.04  # of a limit below `min`, and of one above `max`
 SURE = 0.97
+MIN_GAIN = 0.002
 UNCONFIRMED_WORTH = 0.3
 CANDIDATES = 12
 
@@ -58,24 +61,29 @@ def move(search: Search, repeats: int, trials: Trials) -> Move:
     def lacking(load: float) -> int:
         return max(CONFIRMATIONS - support(trials, load), repeats - trials.get(load, Tried()).times, 0)
 
-    def promise(load: float) -> float:
-        return belief.chance_to_be_right(load, lacking(load)) * (1 if lacking(load) <= left else UNCONFIRMED_WORTH)
+    def worth(load: float) -> float:
+        return belief.chance_to_be_right(load) * (UNCONFIRMED_WORTH if lacking(load) else 1)
 
-    if left <= 0:
-        return Move(None, max(held, key=promise, default=None))
-    if not held and (left <= CONFIRMATIONS or belief.nearest[0] == search.min):
+    answer = max(held, key=worth, default=None)
+    if left <= 0 or (answer and worth(answer) >= SURE and is_bracketed(search, trials, answer)):
+        return Move(None, answer)
+    if not held and (left == 1 or belief.nearest[0] == search.min):
         return Move(search.min if _is_open(trials, search.min) else None)
-    is_sure = any(belief.chance_to_be_right(load) >= SURE and is_bracketed(search, trials, load) for load in held)
     probe = next((load for load in belief.nearest[:2] if _is_open(trials, load)), None)
-    if probe and not is_sure and left > CONFIRMATIONS + 2 * (repeats - 1):
+    if probe and left > CLOSING_MEASUREMENTS + 2 * (repeats - 1):
         return Move(probe)
-    untried = [load for load in belief.nearest if load not in trials]
-    if not (candidates := held + untried * (not is_sure)):
+    # The last measurements go to the load that is most likely to be confirmed as a better answer.
+    fallback = max((load for load in held if not lacking(load)), key=worth, default=None)
+    gains = {
+        load: belief.gain(load, lacking(load), fallback)
+        for load in (*held, *(load for load in belief.nearest if load not in trials))
+        if 0 < lacking(load) <= left
+    }
+    if gains and (max(gains.values()) > MIN_GAIN or not fallback):
+        return Move(max(gains, key=gains.__getitem__))
+    if not answer:
         return Move(search.min if _is_open(trials, search.min) else None)
-    if lacking(best := max(candidates, key=promise)):
-        return Move(best)
-    above = [load for load in untried if load > best and not is_bracketed(search, trials, best)]
-    return Move(above[0]) if above else Move(None, best)
+    return Move(probe) if probe and not is_bracketed(search, trials, answer) else Move(None, answer)
 
 
 def support(trials: Trials, load: float) -> int:
@@ -111,14 +119,22 @@ class Belief:
         self.nearest = self._loads_near(limits[np.searchsorted(np.cumsum(self._weights), 0.5)])
         """The loads around the belief's median, nearest first."""
 
-    def chance_to_be_right(self, load: float, further_passes: int = 0) -> float:
-        """That the load lies within the precision of the true answer, and passes so many more times."""
+    def chance_to_be_right(self, load: float) -> float:
+        return float(self._weights @ self._is_right(load))
+
+    def gain(self, load: float, passes: int, fallback: float | None) -> float:
+        """In the chance to be right, from making this load the answer if it passes so many more times."""
+        change = self._is_right(load) - (self._is_right(fallback) if fallback else 0)
+        return float(self._weights * self._chance_to_pass(load) ** passes @ change)
+
+    def _is_right(self, load: float) -> Floats:
+        """For each limit, 1 if the load is within the precision of the answer that it implies."""
         answers = np.minimum(np.floor(self._limits) if self._is_whole else self._limits, self._search.max)
-        is_right = np.abs(load - answers) <= self._search.precision * answers
-        return float((self._weights * self._chance_to_pass(load) ** further_passes)[is_right].sum())
+        is_near = np.maximum(load, answers) <= (1 + self._search.precision) * np.minimum(load, answers)
+        return np.asarray(is_near, float)
 
     def _chance_to_pass(self, load: float) -> Floats:
-        deviations = np.log(self._limits / load) / (NOISE * math.log1p(self._search.precision))
+        deviations = np.log(self._limits / load) / min(NOISE * math.log1p(self._search.precision), MAX_NOISE)
         steady = 0.5 + 0.5 * np.tanh(0.85 * deviations)  # within 0.01 of the normal distribution
         return np.asarray(FLUKE_CHANCE + (1 - 2 * FLUKE_CHANCE) * steady)
 

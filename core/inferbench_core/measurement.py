@@ -155,7 +155,7 @@ class Totals(Model):
     waits: list[Waits] = []
     """At a rate, for each part of the window."""
     good: dict[str, Count] = {}
-    """In a search, the successes within its limits, by `Slo.limits`. So no sample of the rows can change its path."""
+    """In a search, the successes within its limits, by `Slo.objective`. So no sampling can change its path."""
 
 
 class Gaps(Model):

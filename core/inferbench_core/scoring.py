@@ -53,7 +53,7 @@ def passes(spec: Spec, repeats: list[Measurement]) -> bool:
     scenario = spec.scenario(repeats[0].point.scenario)
     if not (slo := spec.slo_of(scenario)):
         return False
-    if all(slo.limits in each.totals.good for each in repeats):
+    if all(slo.objective in each.totals.good for each in repeats):
         repeats = [each.replace(rows=Rows(), gaps=Gaps()) for each in repeats]
     successes = pool(repeats)
     result = _figures(repeats, successes, scenario, slo)
@@ -156,7 +156,7 @@ def with_good_count(whole: Measurement, slo: Slo) -> Measurement:
     """Counted before its rows are sampled."""
     successes = pool([whole])
     count = int(np.count_nonzero(successes.weight[are_good(successes, slo)]))
-    return whole.replace(totals=whole.totals.replace(good={slo.limits: count}))
+    return whole.replace(totals=whole.totals.replace(good={slo.objective: count}))
 
 
 def _goodput(
@@ -164,7 +164,7 @@ def _goodput(
 ) -> Goodput:
     good = are_good(successes, slo)
     sent = requests.succeeded + requests.failed
-    counts = [each.totals.good[slo.limits] for each in repeats if slo.limits in each.totals.good]
+    counts = [each.totals.good[slo.objective] for each in repeats if slo.objective in each.totals.good]
     # Rounded, so that the weights of a sample add up to a whole number of requests.
     count = sum(counts) if len(counts) == len(repeats) else round(successes.weight[good].sum())
     attainment = count / sent if sent else None

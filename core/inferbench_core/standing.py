@@ -23,7 +23,6 @@ def scored(status: Status, spec: Spec, measurements: Sequence[Measurement]) -> S
     searches = {each.name: search.result(spec, each, measurements) for each in spec.scenarios if each.load.search}
     results = _arranged(score(spec, measurements, environment), searches)
     bests = [best_point(results, scenario.name) for scenario in spec.scenarios]
-    settled = [best for best in bests if best and (best.search_answer or best.scenario not in searches)]
     gpus = gpu_count(spec, environment, measurements)
     return status.replace(
         run=status.run and status.run.replace(energy_joules=run_joules(measurements, environment)),
@@ -33,7 +32,7 @@ def scored(status: Status, spec: Spec, measurements: Sequence[Measurement]) -> S
         results=results,
         summary=_summary(bests[0]) if bests[0] else None,
         searches=list(searches.values()),
-        capacity=[need for best in settled if (need := capacity(spec, best, gpus))],
+        capacity=[need for best in bests if best and (need := capacity(spec, best, gpus))],
     )
 
 

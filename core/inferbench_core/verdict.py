@@ -97,9 +97,15 @@ def _slo_verdict(spec: Spec, results: list[Result]) -> Finding | None:
         return None
     met = {result.scenario for result in results if meets_slo(result)}
     if missed := [name for name in judged if name not in met]:
-        return Finding("False", "Missed", f"No point meets the SLO in {', '.join(missed)}.")
+        queues = [each for each in results if each.scenario in missed and _queue_grows(each)]
+        why = f" The queue kept growing in {queues[0]}." if queues else ""
+        return Finding("False", "Missed", f"No point meets the SLO in {', '.join(missed)}.{why}")
     best = ", ".join(str(best_point(results, name)) for name in judged)
     return Finding("True", "Met", f"The SLO is met; best: {best}.")
+
+
+def _queue_grows(result: Result) -> bool:
+    return any(warning.reason == "QueueGrowing" for warning in result.warnings)
 
 
 def _outcome(status: Status, judged: dict[str, Finding]) -> str:

@@ -29,8 +29,8 @@ class Sent(NamedTuple):
         return self.bodies[0].get("prompt") or self.bodies[0]["messages"][-1]["content"]
 
 
-def lanes_of(spec, number=0, cores=1, **assignment):
-    assignment = Assignment(point=points(spec)[number], **assignment)
+def lanes_of(spec, number=0, cores=1, point=None, **assignment):
+    assignment = Assignment(point=point or points(spec)[number], **assignment)
     scenario, library = spec.scenario(assignment.point.scenario), Library(spec, {})
     library.use_tokenizer(count)
     script, settings = library.script(scenario, assignment), requests.settings(spec.model.name, scenario)

@@ -8,6 +8,7 @@ from statistics import fmean, stdev
 import pytest
 
 from inferbench_core.answers import holds_code, schema_check
+from inferbench_core.measurement import Point
 from inferbench_loadgen import requests
 from inferbench_loadgen.errors import LoadgenError
 from inferbench_loadgen.workloads.prose import Prose
@@ -178,6 +179,17 @@ def test_points_share_out_a_dataset_and_mark_what_they_reuse(tmp_path):
     reused = first[5:] + second[5:] + prompts(benchmark, warmup=True) + prompts(benchmark, attempt=2)
     assert all(map(is_marked, reused)) and len(set(reused)) == len(reused)
     assert sorted(prompt[-5:] for prompt in first) == sorted(rows * 2)
+
+
+@pytest.mark.parametrize("rows", [0, 130])
+def test_each_point_of_a_search_gets_fresh_prompts(tmp_path, rows):
+    path = write_rows(tmp_path / "rows", [{"prompt": f"row {number}"} for number in range(rows)])
+    workload = dataset(path, "jsonl") if rows else None
+    scenarios = [scenario(workload=workload, search={}), scenario("sweep", workload=workload, rate=[9])]
+    benchmark = spec(scenarios=scenarios, slo={"ttft": "1s"})
+    steps = [Point(scenario="chat", rate=9 + step // 2, repeat=1 + step % 2, step=step + 1) for step in range(12)]
+    found = [prompt for point in [*steps, None] for prompt in prompts(benchmark, most=10, point=point)]
+    assert len(set(found)) == 130 and not any(map(is_marked, found))
 
 
 @pytest.mark.parametrize(("rows", "needs"), [(100, [5, 70, 25]), (100, [70, 5, 5]), (1, [1, 0, 0])])
