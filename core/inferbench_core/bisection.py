@@ -67,8 +67,12 @@ def move(search: Search, repeats: int, trials: Trials) -> Move:
     answer = max(held, key=worth, default=None)
     if left <= 0 or (answer and worth(answer) >= SURE and is_bracketed(search, trials, answer)):
         return Move(None, answer)
-    if not held and (left == 1 or belief.nearest[0] == search.min):
+    if not held and (search.min in trials or belief.nearest[0] == search.min):
         return Move(search.min if _is_open(trials, search.min) else None)
+    if not held and left <= CLOSING_MEASUREMENTS:  # a lucky pass has held the belief too high, so it steps well down
+        lowest = min(trials)
+        below = belief.loads_near(lowest / (1 + search.precision) ** (1 + CLOSING_MEASUREMENTS - left))
+        return Move(next((load for load in below if load < lowest), search.min))
     probe = next((load for load in belief.nearest[:2] if _is_open(trials, load)), None)
     if probe and left > CLOSING_MEASUREMENTS + 2 * (repeats - 1):
         return Move(probe)
@@ -116,7 +120,7 @@ class Belief:
             chance = self._chance_to_pass(load)
             weights *= chance**each.passes * (1 - chance) ** (each.times - each.passes)
         self._weights = weights / weights.sum()
-        self.nearest = self._loads_near(limits[np.searchsorted(np.cumsum(self._weights), 0.5)])
+        self.nearest = self.loads_near(limits[np.searchsorted(np.cumsum(self._weights), 0.5)])
         """The loads around the belief's median, nearest first."""
 
     def chance_to_be_right(self, load: float) -> float:
@@ -138,7 +142,7 @@ class Belief:
         steady = 0.5 + 0.5 * np.tanh(0.85 * deviations)  # within 0.01 of the normal distribution
         return np.asarray(FLUKE_CHANCE + (1 - 2 * FLUKE_CHANCE) * steady)
 
-    def _loads_near(self, limit: float) -> list[float]:
+    def loads_near(self, limit: float) -> list[float]:
         search = self._search
         loads = self._spaced(search.min, search.max, LOAD_STEP)
         loads = np.unique(loads.round()) if self._is_whole else loads

@@ -210,9 +210,8 @@ class SearchResult(Model):
     """The scenario's name."""
     over: Literal["rate", "concurrency"]
     """The kind of load that was searched."""
-    outcome: Literal["Searching", "Found", "MinFails", "MaxPasses", "OtherSlo"]
-    """`MinFails` if even `min` misses the SLO, and `MaxPasses` if even `max` meets it. `OtherSlo` if a report scores
-    it against another SLO than it searched for."""
+    outcome: Literal["Searching", "Found", "MinFails", "MaxPasses"]
+    """`MinFails` if even `min` misses the SLO, and `MaxPasses` if even `max` meets it."""
     load: float | None = None
     """The highest load that meets the SLO. Absent while searching, and if there is none."""
     objective: str

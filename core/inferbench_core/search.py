@@ -41,13 +41,11 @@ def result(spec: Spec, scenario: Scenario, measurements: Sequence[Measurement]) 
         objective=slo.objective if slo else "",
         message=f"The search of {scenario.name} has not ended{_so_far(trials)}.",
     )
-    if other := _other_objective(spec, scenario, measurements):
-        message = f"The search of {scenario.name} was for {other}, so the limit of this SLO may lie between its points."
-        return found.replace(outcome="OtherSlo", message=message)
     if move.next_load:
         return found
     if not answer:
-        message = f"Even {search.over} {search.min:g} misses the SLO in {scenario.name}: lower search.min, or relax it."
+        remedy = "lower search.min, or relax it" if search.min in trials else "noise kept the search from going lower"
+        message = f"Even {search.over} {min(trials):g} misses the SLO in {scenario.name}: {remedy}."
         return found.replace(outcome="MinFails", message=message)
     if answer == search.max:
         message = (
@@ -61,8 +59,6 @@ def result(spec: Spec, scenario: Scenario, measurements: Sequence[Measurement]) 
 def _state(spec: Spec, scenario: Scenario, measurements: Sequence[Measurement]) -> tuple[Search, Trials, Move]:
     search = scenario.load.search
     assert search
-    if _other_objective(spec, scenario, measurements):
-        return search, {}, Move(None)
     by_load, trials = defaultdict(list), {}
     for measurement in sorted(measurements, key=lambda each: each.point.repeat):
         if measurement.point.scenario == scenario.name:
@@ -71,13 +67,6 @@ def _state(spec: Spec, scenario: Scenario, measurements: Sequence[Measurement]) 
         passed = sum(passes(spec, [each]) for each in repeats)
         trials[load] = Tried(len(repeats), passed, passes(spec, repeats) if len(repeats) > 1 else bool(passed))
     return search, trials, bisection.move(search, spec.repeats_of(scenario), trials)
-
-
-def _other_objective(spec: Spec, scenario: Scenario, measurements: Sequence[Measurement]) -> str | None:
-    """Only a report gets here, as another objective starts another run."""
-    sought = (text for each in measurements if each.point.scenario == scenario.name for text in each.totals.good)
-    slo = spec.slo_of(scenario)
-    return next((text for text in sought if not slo or text != slo.objective), None)
 
 
 def _so_far(trials: Trials) -> str:

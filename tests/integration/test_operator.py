@@ -68,6 +68,21 @@ def test_a_changed_slo_scores_again_and_a_changed_spec_runs_again(namespace):
     assert not uids(namespace.children("configmaps")).keys() & stored.keys()
 
 
+def test_a_search_runs_again_for_new_limits_and_not_for_a_new_demand(namespace):
+    short = scenario(search={"over": "concurrency", "max": 2}, requests=2)
+    namespace.apply(simulated(short, slo={"ttft": "1m"}))
+    first = namespace.finished()
+    assert [(each["outcome"], each["load"]) for each in first["searches"]] == [("MaxPasses", 2)]
+
+    namespace.apply(simulated(short, slo={"ttft": "1m", "rate": 1000}))
+    sized = namespace.finished()
+    assert (sized["run"], sized["searches"]) == (first["run"], first["searches"])
+    assert sized["capacity"][0]["replicas"] > 1
+
+    namespace.apply(simulated(short, slo={"ttft": "1ms"}))
+    assert namespace.until(bool)["run"]["id"] != first["run"]["id"]
+
+
 def test_an_edit_during_a_point_cancels_the_run(namespace):
     namespace.apply(simulated(scenario(concurrency=[1], duration="1h", warmup="0s")))
     namespace.until(measuring(1))

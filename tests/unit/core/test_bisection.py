@@ -1,6 +1,7 @@
 """The choice of loads, on the models of `benchmarks/searching.py`."""
 
 import math
+import random
 import runpy
 from statistics import fmean
 from types import SimpleNamespace
@@ -46,7 +47,21 @@ def test_without_noise_the_answer_is_just_below_the_limit(search, repeats):
 def test_an_early_verdict_that_noise_turned_is_outvoted():
     first = move(Search(), 1, {}).next_load
     noise = iter([0.9])
-    assert models.trial(Search(), first / 1.06, models.CURVES["cliff"], lambda: next(noise, 1)).is_right
+    found = models.trial(Search(), first / 1.06, models.CURVES["cliff"], lambda: next(noise, 1))
+    assert 0.9 * found.truth < found.answer <= found.truth
+
+
+def test_verdicts_of_pure_chance_still_end_in_a_load_that_held_or_in_none():
+    draw = random.Random(0)
+    for search in [Search(), Search(over="concurrency"), Search(over="concurrency", max=3)] * 20:
+        tried, chance = {}, draw.random()
+        while load := (step := move(search, 2, tried)).next_load:
+            times, passes, _ = tried.get(load, Tried())
+            passes += draw.random() < chance
+            tried[load] = Tried(times + 1, passes, passes > times)
+        assert all(search.min <= load <= search.max for load in tried)
+        assert sum(each.times for each in tried.values()) <= budget(search, 2)
+        assert tried[step.answer].holds if step.answer else not any(each.holds for each in tried.values())
 
 
 def test_a_single_pass_is_confirmed():

@@ -52,7 +52,9 @@ def finished(spec, measurements):
 
 
 def test_a_search_reports_its_answer_everywhere():
-    sought = benchmark(slo=SLO | {"rate": 100}, engine={"type": "simulator"}, gpu={"count": 2}, cost={"perGpuHour": 1.5})
+    sought = benchmark(
+        slo=SLO | {"rate": 100}, engine={"type": "simulator"}, gpu={"count": 2}, cost={"perGpuHour": 1.5}
+    )
     made = run(sought, up_to(37))
     status = finished(sought, made)
     (found,) = status.searches
@@ -81,10 +83,11 @@ def test_a_search_says_when_the_limit_lies_outside_its_range(over, limit, outcom
 
 
 def test_a_lucky_point_above_the_answer_is_not_the_best():
-    sought = benchmark({"min": 50, "max": 80})
-    lucky = measurement(steady(count=99), 1000, rate=79)
-    status = finished(sought, run(sought, up_to(56), made=[lucky.replace(point=lucky.point.replace(step=1))]))
-    assert (status.results[-1].rate, status.results[-1].goodput.slo_met) == (79, True)
+    sought = benchmark()
+    made = [measurement(steady(100 if rate == 90 else 300, 99), 1000, rate=rate) for rate in (90, 80, 70, 60)]
+    made = [each.replace(point=each.point.replace(step=step)) for step, each in enumerate(made, 1)]
+    status = finished(sought, run(sought, up_to(56), made=made))
+    assert (status.results[-1].rate, status.results[-1].goodput.slo_met) == (90, True)
     assert status.summary.rate == best_point(status.results, "chat").rate == status.searches[0].load <= 56
 
 
@@ -119,16 +122,10 @@ def test_a_search_is_one_turn_among_sweeps_and_repeats_only_its_answer():
     assert least_seconds(mixed) == 9 * 37.5
     assert best_point(finished(mixed, made).results, "chat").repeats >= 3
     status = scored(STARTED, mixed, made[:3])
-    assert status.searches[0].message == "The search of chat has not ended: 14.2 meets the SLO, and 59.2 misses the SLO."
+    assert (
+        status.searches[0].message == "The search of chat has not ended: 14.2 meets the SLO, and 59.2 misses the SLO."
+    )
     assert (status.progress, status.searches[0].load) == ("3/22", None)
-
-
-@pytest.mark.parametrize("slo", [{"ttft": "400ms"}, SLO | {"attainment": 0.5}])
-def test_a_search_gives_no_answer_for_another_slo(slo):
-    made = run(benchmark(), up_to(37))
-    status = finished(benchmark(slo=slo), made)
-    assert (status.searches[0].outcome, status.searches[0].load) == ("OtherSlo", None)
-    assert status.summary and status.progress == f"{len(made)}/{len(made)}"
 
 
 def test_only_what_a_search_looks_for_starts_another_run():
