@@ -15,7 +15,7 @@ from rig import BenchError, Rig
 
 REQUESTS = 12
 COLUMNS = ("figure", "      vllm-rs", "     imported")
-DETAILED = ("--save-detailed", "--percentile-metrics", "ttft,tpot,itl,e2el", "--metric-percentiles", "90,95,99")
+DETAILED = ("--save-detailed", "--percentile-metrics", "ttft,tpot,itl,e2el", "--metric-percentiles", "50,90,95,99")
 
 
 def measure(rig: Rig) -> tuple[Json, Json]:

@@ -10,7 +10,8 @@ from pydantic import TypeAdapter
 from inferbench_cli.inputs import BadInputError, stored_at
 from inferbench_cli.sources.source import NoResultsError, Places, Source, with_status, without_a_run
 from inferbench_cli.study import Entry
-from inferbench_core.cells import SUITE_LABEL, VALUES_ANNOTATION, Values
+from inferbench_core import cells
+from inferbench_core.cells import VALUES_ANNOTATION, Values
 from inferbench_core.measurement import Measurement, MeasurementError
 from inferbench_core.planning import resolve
 from inferbench_loadgen.artifacts import layout
@@ -84,7 +85,7 @@ def _of_several(text: str, folder: Folder) -> Source:
         raise NoResultsError(f"{text} holds no {layout.RESULT}, and no finished run{advice}")
     runs.sort(key=lambda run: run.status.run.started_at.timestamp() if run.status.run else 0)
     notes = [f"Left out of {text}, as they hold a suite or no finished run: {names}."] * bool(inner)
-    owners = {(run.benchmark.resource["metadata"].get("labels") or {}).get(SUITE_LABEL) for run in runs}
+    owners = set(map(_suite_of, runs))
     if suite := owners.pop() if len(owners) == 1 else None:
         axes = _values(runs[-1]).keys()
         earlier, runs = len(runs), [run for run in runs if _values(run).keys() == axes]
@@ -98,6 +99,13 @@ def _of_several(text: str, folder: Folder) -> Source:
     return Source(suite or Path(str(folder)).resolve().name, resources, None, lambda _: entries, notes=notes)
 
 
+def _suite_of(run: StoredRun) -> str | None:
+    match run.benchmark.resource["metadata"]:
+        case {"labels": {cells.SUITE_LABEL: str(suite)}}:
+            return suite
+    return None
+
+
 def _values(run: StoredRun) -> Values:
     try:
         return _VALUES.validate_json(run.benchmark.resource["metadata"]["annotations"][VALUES_ANNOTATION])
@@ -106,7 +114,9 @@ def _values(run: StoredRun) -> Values:
 
 
 def _entry(run: StoredRun, values: Values, name: str | None = None) -> Entry:
-    folder = run.folder
+    folder, scenarios = run.folder, {scenario.name for scenario in run.benchmark.spec.scenarios}
+    if stray := next((result for result in run.status.results if result.scenario not in scenarios), None):
+        raise BadInputError(f"{folder}/{layout.RESULT} was edited: it has a result of {stray}, and no such scenario")
 
     def measurements() -> Iterator[Measurement]:
         with _reading(folder):
