@@ -82,11 +82,11 @@ def _display(console: Console) -> Iterator[Callable[[View], None]]:
 
     def show(view: View) -> None:
         nonlocal last
-        lines = [f"  {line}" for line in view.details if line not in last.details]
         if view.headline != last.headline:
-            lines.append(view.headline + (f" ({left})" if (left := str(view.left)) else ""))
-        for line in lines:
-            click.echo(line, err=True)
+            click.echo(view.headline + (f" ({left})" if (left := str(view.left)) else ""), err=True)
+        for line in view.details:
+            if line not in last.details:
+                click.echo(f"  {line}", err=True)
         last = view
 
     yield show

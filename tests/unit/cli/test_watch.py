@@ -51,8 +51,8 @@ def test_off_a_terminal_each_change_is_one_plain_line(tmp_path, meanwhile):
     done = inferbench("watch", tmp_path)
     assert done.stderr.splitlines() == [
         "[0/3] Running: Measuring chat at concurrency 1. (about 6m left)",
-        "  chat at concurrency 1 (SIMULATED): 5.7 tokens/s, TTFT 250.0 ms (p99 397.0), TPOT 20.0 ms",
         "[1/3] Running: Measuring chat at concurrency 2: 50%. (about 3m left)",
+        "  chat at concurrency 1 (SIMULATED): 5.7 tokens/s, TTFT 250.0 ms (p99 397.0), TPOT 20.0 ms",
     ]
     assert (done.exit_code, done.stdout.splitlines()[0]) == (0, "test: Succeeded. Simulated 3 points.")
 
