@@ -6,6 +6,7 @@ from collections import Counter
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 
+from inferbench_cli.report.contests import TIE
 from inferbench_cli.study import Entry, Study
 from inferbench_cli.table import SIMULATED, WIDTH, aligned, notes, printable
 from inferbench_core.baseline import Reference
@@ -16,7 +17,6 @@ from inferbench_core.planning import set_up
 from inferbench_core.schema import Json
 
 SIDES = ("A", "B")
-TIE = 0.03
 MAX_VALUE_CHARS = 200
 
 

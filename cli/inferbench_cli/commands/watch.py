@@ -43,7 +43,10 @@ def command(text: str, timeout: str | None, places: sources.Places) -> None:
         raise BadInputError(str(error).replace("-.", "--", 1)) from None
     with _display(Console(stderr=True, markup=False, highlight=False, emoji=False)) as show:
         source = _until_finished(text, places, timeout, show)
-    click.echo(as_table(sources.study_of(source)))
+    try:
+        click.echo(as_table(sources.study_of(source)))
+    except BadInputError as error:  # such as a spec that the operator refused, which is a verdict too
+        click.echo(error.format_message(), err=True)
     sys.exit(0 if watching.verdict(source) else 1)
 
 

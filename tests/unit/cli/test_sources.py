@@ -232,5 +232,7 @@ def test_a_search_answers_only_for_its_own_slo(tmp_path):
 
 def test_a_result_whose_spec_was_edited_is_refused(tmp_path):
     store(tmp_path)
-    (tmp_path / "result.json").write_text((tmp_path / "result.json").read_text().replace('"name": "chat"', '"name": "talk"'))
+    (tmp_path / "result.json").write_text(
+        (tmp_path / "result.json").read_text().replace('"name": "chat"', '"name": "talk"')
+    )
     assert "was edited" in inferbench("report", tmp_path, "--format", "vllm").stderr
