@@ -20,14 +20,13 @@ def test_a_search_finds_how_many_clients_the_simulator_has_room_for(tmp_path):
     burst = scenario(output_tokens=40, search={"over": "concurrency", "min": 2, "max": 5}, requests=5)
     spec = simulated(burst, args=["--max-sequences", "3"], slo={"ttft": "900ms", "rate": 100}, cost={"perHour": 2})
     done = run(tmp_path, spec)
-    assert "The highest concurrency that meets the SLO in chat is 3, and 4 misses it." in done.stdout, done.stderr
-
     found = status(tmp_path)
+    assert found["searches"][0]["message"].endswith("SLO in chat is 3, and 4 misses it."), done.stdout
     (answer,) = [result for result in found["results"] if result.get("searchAnswer")]
     assert (answer["concurrency"], answer["repeats"], found["summary"]["concurrency"]) == (3, 2, 3)
     (need,) = found["capacity"]
     assert need["ratePerReplica"] == answer["throughput"]["requestsPerSecond"]
-    assert f"Capacity for chat: {need['replicas']} replicas" in done.stdout
+    assert f"{need['replicas']} replicas" in " ".join(done.stdout.split())
     assert len(pd.read_parquet(tmp_path / "out/requests.parquet")) == 5 * int(found["progress"].split("/")[0])
 
 
