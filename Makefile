@@ -2,7 +2,7 @@ PYTHON ?= python3
 BIN := .venv/bin
 INSTALLED := .venv/installed
 
-.PHONY: help demo studies test lint test-unit test-integration test-cluster bench format generate lock
+.PHONY: help demo studies test lint test-unit test-integration test-cluster chaos bench format generate lock
 .NOTPARALLEL:
 
 help: ## List the targets
@@ -36,6 +36,10 @@ test-integration: $(INSTALLED) ## Real processes and sockets, and a real API ser
 test-cluster: $(INSTALLED) ## The built image and the chart on the embedded cluster; needs root
 	$(BIN)/python hack/tools.py s3
 	hack/cluster during $(BIN)/pytest -q tests/cluster $(ARGS)
+
+chaos: $(INSTALLED) ## Inject every fault at every moment of a run, on the embedded cluster. Try ARGS='--faults engine'
+	$(BIN)/python hack/tools.py s3
+	hack/cluster during $(BIN)/pytest -qs tests/cluster/test_chaos.py --every-moment $(ARGS)
 
 bench: $(INSTALLED) ## Hold the load generator against the truth and its peers; needs two idle cores. Try ARGS=--help
 	PYTHONPATH=hack $(BIN)/python benchmarks/bench.py $(ARGS)

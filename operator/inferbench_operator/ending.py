@@ -11,6 +11,7 @@ from inferbench_core.status import Failure, Status, StoredArtifacts
 from inferbench_operator import pods
 from inferbench_operator.manifests import MAX_ARCHIVING_S
 from inferbench_operator.snapshot import Action, Close, Decision, Snapshot
+from inferbench_operator.trouble import MAX_LOADGEN_SILENCE_S
 
 LAST_APPLIED = "kubectl.kubernetes.io/last-applied-configuration"
 
@@ -50,6 +51,8 @@ def _outcome(seen: Snapshot, pending: StoredArtifacts, ended_s: float) -> Stored
         return reported.replace(url=pending.url)
     if seen.lacks_loadgen_pods or not all(pods.is_ready(pod) and not pods.disruption(pod) for pod in seen.loadgen_pods):
         why = "no load generator was running"
+    elif seen.loadgen_silent_s > MAX_LOADGEN_SILENCE_S:
+        why = "the load generator stopped answering"
     elif ended_s > MAX_ARCHIVING_S:
         why = f"the load generator did not finish within {MAX_ARCHIVING_S} s"
     else:

@@ -6,7 +6,14 @@ from pathlib import Path
 import pytest
 
 from support.kube import Cluster
+from support.s3 import serving_s3
 from support.system import CACHE, ROOT
+
+
+def pytest_addoption(parser):
+    parser.addoption("--every-moment", action="store_true", help="Inject each fault at every moment of a run.")
+    parser.addoption("--faults", default="", help="Only the faults with this in their name.")
+    parser.addoption("--chaos-seed", type=int, default=0)
 
 
 @pytest.fixture(scope="session")
@@ -53,3 +60,12 @@ def stand_in_exporter(cluster):
     cluster.kubectl("rollout", "status", *daemon_set, "--timeout", "3m")
     yield
     cluster.kubectl("delete", *daemon_set, "--cascade=foreground")
+
+
+@pytest.fixture
+def s3(cluster, tmp_path, monkeypatch):
+    monkeypatch.setenv("AWS_EC2_METADATA_DISABLED", "true")
+    with serving_s3(tmp_path, cluster.http.base_url.host) as variables:
+        for name, value in variables.items():
+            monkeypatch.setenv(name, value)
+        yield variables

@@ -7,18 +7,13 @@ import pytest
 from inferbench_loadgen.artifacts.folder import folder_at
 from support.artifacts import assert_whole
 from support.kube import reason
-from support.s3 import serving_s3
 from support.specs import simulated
 
 
 @pytest.fixture
-def on_s3(namespace, tmp_path, monkeypatch):
-    monkeypatch.setenv("AWS_EC2_METADATA_DISABLED", "true")
-    with serving_s3(tmp_path, namespace.cluster.http.base_url.host) as variables:
-        namespace.create_secret("s3", variables)
-        for name, value in variables.items():
-            monkeypatch.setenv(name, value)
-        yield {"url": "s3://bucket/runs", "envFromSecret": "s3"}, folder_at
+def on_s3(namespace, s3):
+    namespace.create_secret("s3", s3)
+    return {"url": "s3://bucket/runs", "envFromSecret": "s3"}, folder_at
 
 
 @pytest.fixture

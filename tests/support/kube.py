@@ -15,13 +15,14 @@ APIS = dict.fromkeys(OURS, "apis/inferbench.dev/v1alpha1") | {"jobs": "apis/batc
 
 
 class Cluster:
-    def __init__(self, kubeconfig):
+    def __init__(self, kubeconfig, wrap_transport=lambda transport: transport):
         self.kubeconfig = kubeconfig
         config = yaml.safe_load(Path(kubeconfig).read_text())
         server = config["clusters"][0]["cluster"]
+        trusted = ssl.create_default_context(cafile=server["certificate-authority"])
         self.http = httpx.Client(
             base_url=server["server"],
-            verify=ssl.create_default_context(cafile=server["certificate-authority"]),
+            transport=wrap_transport(httpx.HTTPTransport(verify=trusted)),
             headers={"Authorization": f"Bearer {config['users'][0]['user']['token']}"},
             timeout=60,
             trust_env=False,

@@ -1,0 +1,96 @@
+"""Each fault once, at a seeded moment. `make chaos` injects each at every moment.
+
+Trials run side by side, so a fault of the whole cluster meets the others' benchmarks too.
+"""
+
+import random
+import time
+import traceback
+from collections import Counter
+from concurrent.futures import ThreadPoolExecutor
+
+import httpx
+
+from support.chaos.faults import FAULTS
+from support.chaos.trial import MOMENTS, Trial, moment_of
+from support.kube import Cluster
+
+SIDE_BY_SIDE = 4  # the A30s; faults of the whole cluster take turns on the A10G
+MAX_TRIES = 3
+
+
+class Patient(httpx.BaseTransport):
+    """Waits for an API server that restarts."""
+
+    def __init__(self, inner):
+        self.inner = inner
+
+    def handle_request(self, request):
+        for _ in range(600):
+            try:
+                response = self.inner.handle_request(request)
+                response.read()
+                if response.status_code != 429 and response.status_code < 500:
+                    return response
+            except httpx.TransportError:
+                pass
+            time.sleep(0.3)
+        raise httpx.ConnectError("the API server stays away")
+
+
+def attempt(cluster, operator, s3, fault, moment, chance):
+    """The moment at which the fault really came, or None if it came too late to hit anything; and the outcome."""
+    trial = Trial(cluster.restricted_namespace(), operator, chance, "A10G" if fault.is_cluster_wide else "A30")
+    trial.s3 = s3
+    if moment == "WritingArtifacts" or "artifact" in fault.name:
+        trial.put("secrets", {"apiVersion": "v1", "kind": "Secret", "metadata": {"name": "s3"}, "stringData": s3})
+        trial.spec["artifacts"] = {"url": f"s3://bucket/{trial.namespace.name}", "envFromSecret": "s3"}
+    try:
+        with trial.watched():
+            trial.apply(**fault.spec)
+            trial.until(lambda: MOMENTS.index(moment_of(trial.status())) >= MOMENTS.index(moment))
+            time.sleep(chance.uniform(0, 0.7))
+            came_at = moment_of(trial.status())
+            has_hit = fault.inject(trial) is not False
+            outcome = trial.outcome()
+        assert outcome in ("Succeeded", *fault.may_end_as), trial.status()
+        return came_at if has_hit else None, outcome
+    finally:
+        trial.http.delete(f"/api/v1/namespaces/{trial.namespace.name}")
+
+
+def test_no_fault_breaks_a_promise(cluster, operator_namespace, stand_in_exporter, s3, request):
+    seed, wanted = request.config.getoption("--chaos-seed"), request.config.getoption("--faults")
+    patient, chance = Cluster(cluster.kubeconfig, Patient), random.Random(seed)
+    is_whole = request.config.getoption("--every-moment")
+    plan = [
+        (fault, moment)
+        for fault in FAULTS
+        if wanted in fault.name
+        for moment in (fault.moments if is_whole else [chance.choice(fault.moments[:4])])
+    ]
+    chance.shuffle(plan)
+    plan.sort(key=lambda each: "frozen" not in each[0].name)  # they take longest to notice
+    hits, broken = [], []
+
+    def run(fault, moment):
+        own_chance, began_s = random.Random(f"{seed} {fault.name} {moment}"), time.monotonic()
+        try:
+            tries = (attempt(patient, operator_namespace, s3, fault, moment, own_chance) for _ in range(MAX_TRIES))
+            came_at, outcome = next((each for each in tries if each[0]), (None, "no hit"))
+            hits.extend([(fault.name, came_at, outcome)] * bool(came_at))
+        except Exception:
+            came_at, outcome = moment, "BROKEN"
+            broken.append(f"{fault.name} at {moment}: {traceback.format_exc()}")
+        if is_whole:
+            print(f"{fault.name}, {came_at}: {outcome} after {time.monotonic() - began_s:.0f} s", flush=True)
+
+    with ThreadPoolExecutor(1) as in_turn, ThreadPoolExecutor(SIDE_BY_SIDE) as side_by_side:
+        for fault, moment in plan:
+            (in_turn if fault.is_cluster_wide else side_by_side).submit(run, fault, moment)
+
+    print(f"\n{len(hits)} faults with seed {seed}, and {len(broken)} broken trials")
+    for column in range(3):
+        print(", ".join(f"{name}: {count}" for name, count in Counter(hit[column] for hit in hits).most_common()))
+    assert not broken, "\n".join(broken)
+    assert hits

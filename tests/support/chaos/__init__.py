@@ -1,0 +1,1 @@
+"""Faults on the embedded cluster, and the three promises that must outlast them."""

@@ -1,0 +1,173 @@
+"""One benchmark that meets one fault, watched from its start to its end."""
+
+import contextlib
+import threading
+import time
+from pathlib import Path
+
+import httpx
+import psutil
+
+from inferbench_loadgen.artifacts.folder import folder_at
+from support.artifacts import assert_whole
+from support.kube import conditions, manifest, reason, uids
+from support.specs import scenario, simulated
+from support.system import CACHE, eventually
+
+REQUESTS, OUTPUT_TOKENS, STEP_MS = 6, 20, 25
+PATIENCE_S = 600  # other trials' faults stop the operator and the API server too
+
+# The simulator, with two more ways to go wrong: SIGUSR1 stops every stream, and SIGUSR2 makes each endless.
+FAULTY_ENGINE = """
+import asyncio, runpy, signal
+faults = set()
+for number in (signal.SIGUSR1, signal.SIGUSR2):
+    signal.signal(number, lambda number, frame: faults.add(number))
+from aiohttp.web import StreamResponse
+write = StreamResponse.write
+async def faulty(response, data):
+    if signal.SIGUSR1 in faults:
+        await asyncio.Event().wait()
+    await write(response, data)
+    while signal.SIGUSR2 in faults:
+        await asyncio.sleep(0.02)
+        await write(response, b'data: {"choices": [{"index": 0, "delta": {"content": "on"}}]}\\n\\n')
+StreamResponse.write = faulty
+runpy.run_module("inferbench_simulator", run_name="__main__")
+"""
+MOMENTS = ("Pending", "Starting", "first point", "second point", "WritingArtifacts", "Finished")
+
+
+def moment_of(status):
+    if conditions(status).get("Finished") == "True":
+        return "Finished"
+    if status.get("phase") != "Running":
+        return "Starting" if status.get("phase") == "Starting" else "Pending"
+    return {"0/2": "first point", "1/2": "second point"}.get(status["progress"], "WritingArtifacts")
+
+
+def cluster_processes():
+    return psutil.Process(int((CACHE / "cluster/unshare.pid").read_text())).children(recursive=True)
+
+
+def processes_of(pod_uid):
+    """Those of its containers, each one's first process before its children."""
+    found = []
+    for process in cluster_processes():
+        with contextlib.suppress(OSError, psutil.Error):
+            if pod_uid in Path(f"/proc/{process.pid}/cgroup").read_text() and process.name() == "python":
+                found.append(process)
+    return found
+
+
+class Trial:
+    def __init__(self, namespace, operator, chance, gpu):
+        self.namespace, self.operator, self.chance = namespace, operator, chance
+        self.http = namespace.cluster.http
+        points = scenario(output_tokens=OUTPUT_TOKENS, request={"timeout": "4s"}, concurrency=[2, 3], requests=REQUESTS)
+        self.spec = simulated(points, args=["--step-ms", str(STEP_MS)], gpu={"model": gpu}, retries=10, require=[])
+        container = {"name": "engine", "command": ["python", "-c", FAULTY_ENGINE, "engine"]}
+        self.spec["engine"]["podTemplate"] = {"spec": {"containers": [container]}}
+        self.committed, self.engine_uids, self.flattery = {}, set(), []
+
+    def apply(self, **changes):
+        self.spec |= changes
+        self.put("inferencebenchmarks", manifest(self.spec))
+
+    def put(self, plural, resource):
+        path, headers = self.namespace.path(plural, resource["metadata"]["name"]), "application/apply-patch+yaml"
+        options = {"params": {"fieldManager": "chaos"}, "headers": {"Content-Type": headers}}
+        self.http.patch(path, json=resource, **options).raise_for_status()
+
+    def resource(self):
+        found = self.http.get(self.namespace.path("inferencebenchmarks", "test"))
+        return found.json() if found.is_success else None
+
+    def status(self):
+        """Empty while it describes an older spec, or once the resource is gone."""
+        with contextlib.suppress(httpx.HTTPStatusError):
+            return self.namespace.status()
+        return {}
+
+    def until(self, condition):
+        return eventually(condition, self.status, PATIENCE_S)
+
+    def has_finished(self):
+        return moment_of(self.status()) == "Finished"
+
+    def pod(self, role):
+        """Once it runs, or None if the run is past having one."""
+
+        def running():
+            pods = [pod for pod in self.namespace.children("pods", role) if "deletionTimestamp" not in pod["metadata"]]
+            return next((pod for pod in pods if pod["status"]["phase"] == "Running"), None)
+
+        self.until(lambda: running() or self.has_finished())
+        return running()
+
+    @contextlib.contextmanager
+    def watched(self):
+        stopping = threading.Event()
+
+        def watch():
+            while not stopping.wait(0.3):
+                self._look()
+
+        watcher = threading.Thread(target=watch, daemon=True)
+        watcher.start()
+        try:
+            yield
+        finally:
+            stopping.set()
+            watcher.join()
+
+    def _look(self):
+        before = self.status()
+        self.engine_uids |= set(uids(self.namespace.children("pods", "engine")).values())
+        stored = self.namespace.children("configmaps", "measurement")
+        for each in stored:
+            self.committed.setdefault(each["metadata"]["labels"]["inferbench.dev/run"], set()).add(
+                each["metadata"]["uid"]
+            )
+        if before and self.status().get("run") == before["run"] and not self._is_ending():
+            claimed = 2 if conditions(before)["Ready"] == "True" else len(before.get("results", []))
+            if claimed > len(self.committed.get(before["run"]["id"], ())):
+                self.flattery.append(before)
+
+    def _is_ending(self):
+        found = self.http.get(f"/api/v1/namespaces/{self.namespace.name}")
+        return not found.is_success or found.json()["status"]["phase"] != "Active"
+
+    def assert_no_gpu_is_held(self):
+        def held():
+            pods = self.namespace.children("pods", "engine")
+            live = [pod["metadata"]["name"] for pod in pods if pod["status"]["phase"] not in ("Succeeded", "Failed")]
+            return live + [process.pid for uid in list(self.engine_uids) for process in processes_of(uid)]
+
+        deadline_s = time.monotonic() + PATIENCE_S
+        while holders := held():
+            assert time.monotonic() < deadline_s, f"a GPU is left held by {holders}"
+            time.sleep(0.5)
+
+    def outcome(self):
+        """Waits for the end, and asserts the promises."""
+        self.until(lambda: self.has_finished() or not self.resource())
+        status = self.status()
+        self.assert_no_gpu_is_held()
+        assert not self.flattery, f"a status claimed more than was stored: {self.flattery[0]}"
+        if not status or self._is_ending():
+            return "Deleted"
+
+        stored = set(uids(self.namespace.children("configmaps", "measurement")).values())
+        results = status.get("results", [])
+        assert self.committed.get(status["run"]["id"], set()) <= stored, "a committed measurement is gone"
+        assert len(results) == len(stored), f"{len(stored)} measurements are stored, and the status is {status}"
+        for result in results:
+            succeeded, failed = result["requests"]["succeeded"], result["requests"]["failed"]
+            assert (succeeded + failed, result["tokens"]["output"]) == (REQUESTS, succeeded * OUTPUT_TOKENS), result
+            assert not succeeded or result["e2eMs"]["p50"] >= OUTPUT_TOKENS * STEP_MS, result
+        assert status["phase"] == "Failed" or len(results) == 2, status
+        if status.get("artifacts", {}).get("state") == "Written" and conditions(status)["Ready"] == "True":
+            assert_whole(folder_at(status["artifacts"]["url"]), status)
+        has_failed_requests = any(result["requests"]["failed"] for result in results)
+        return "RequestsFailed" if has_failed_requests and reason(status) == "Succeeded" else reason(status)
