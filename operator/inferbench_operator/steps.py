@@ -99,7 +99,13 @@ def _measuring(seen: Snapshot, loadgen: LoadgenState, family: Family, spec: Spec
     progress = loadgen.progress
     # In tenths, because each new message is a write to the API server.
     detail = f"{int(progress.share_done * 10) * 10}%" if progress.stage == "measuring" else progress.stage
-    action = Commit(point, len(seen.measurements) + 1) if loadgen.measured else None
+    action = Commit(point, _next_number(seen, family)) if loadgen.measured else None
     return _step(
         "Running", "Measuring", f"Measuring {point}: {detail}.", Release(point) if loadgen.awaits_signal else action
     )
+
+
+def _next_number(seen: Snapshot, family: Family) -> int:
+    """Not by their count, as someone may have deleted one."""
+    names = [child["metadata"]["name"] for child in seen.children if family.includes(child, "measurement")]
+    return max((int(name.rpartition("-")[2]) for name in names), default=0) + 1

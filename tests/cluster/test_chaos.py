@@ -15,7 +15,7 @@ from support.chaos.faults import FAULTS
 from support.chaos.trial import MOMENTS, Trial, moment_of
 from support.kube import Cluster
 
-SIDE_BY_SIDE = 4  # the A30s; faults of the whole cluster take turns on the A10G
+SIDE_BY_SIDE = 4  # one for each A30; faults of the whole cluster take turns on the A10G
 MAX_TRIES = 3
 
 

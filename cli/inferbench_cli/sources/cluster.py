@@ -105,7 +105,7 @@ def _measurements(namespace: kube.Namespace, family: Family) -> Iterator[Measure
     found = namespace.find("api/v1", "configmaps", family.labels("measurement"))
     # Their names end in a number, so the shorter come first.
     for config_map in sorted(found, key=lambda each: (len(each["metadata"]["name"]), each["metadata"]["name"])):
-        if is_owned_by(config_map, family.owner.uid):
+        if is_owned_by(config_map, family.owner.uid) and family.includes(config_map, "measurement"):
             try:
                 yield store.read_measurement(config_map).measurement
             except MeasurementError as error:

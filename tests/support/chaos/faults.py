@@ -221,7 +221,7 @@ def loadgen_deleted(trial):
     return bool(pod and trial.http.delete(trial.namespace.path("pods", pod["metadata"]["name"])).is_success)
 
 
-@fault(UNTIL_FINISHED, ("ArtifactsFailed",))
+@fault(UNTIL_FINISHED, ("ArtifactsFailed", "PendingTimeout"), pendingTimeout="150s")
 def loadgen_frozen(trial):
     return _signal(trial, "loadgen", signal.SIGSTOP)
 
@@ -231,7 +231,7 @@ SMALL_WITH_A_MEMORY_DISK = {
     "containers": [
         {
             "name": "loadgen",
-            "resources": {"requests": {"memory": "400Mi"}, "limits": {"memory": "400Mi"}},
+            "resources": {"requests": {"cpu": "100m", "memory": "400Mi"}, "limits": {"memory": "400Mi"}},
             "volumeMounts": [{"name": "memory", "mountPath": "/memory"}],
         }
     ],

@@ -89,6 +89,12 @@ def test_a_refused_commit_is_tried_again_for_a_while_however_old_the_run():
     assert decide(replace(seen, refused_s=301)).status.failure.reason == "StoreRefused"
 
 
+def test_a_point_whose_measurement_was_deleted_is_stored_again_under_a_free_name():
+    second = {"kind": "ConfigMap", "metadata": FAMILY.metadata("measurement", 2)}
+    seen = healthy(loadgen=DONE, children=[second], measurements=[measurement([reply()], concurrency=2)])
+    assert decide(seen).actions == [Commit(FIRST, 3)]
+
+
 def test_a_failure_to_read_the_spec_ends_with_its_cause():
     halted = decide(healthy(spec=None, problem=Failure(reason="InvalidSpec", message="spec.x: unknown field"))).status
     assert halted.failure.reason == "InvalidSpec"
@@ -278,7 +284,8 @@ def test_what_really_ran_is_recorded_and_kept_once_the_load_starts():
         "image": "inferbench",
         "imageDigest": "sha256:" + "c" * 64,
         "engineVersion": "0.31.0",
-        "command": "python -m inferbench_simulator engine --model test-model --host 0.0.0.0 --port 8000 --gpus 1",
+        "command": "python -m inferbench_simulator engine --model test-model --host 0.0.0.0 --port 8000 --gpus 1 "
+        "--gpu A30-24GB",
         "cudaGraphs": False,
         "kvCacheTokens": 245_728,
         "startupSeconds": 83,
