@@ -1,6 +1,7 @@
 """Each kind of chart, from the points that it shows."""
 
 from collections.abc import Iterable, Mapping, Sequence
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
@@ -24,7 +25,8 @@ LOAD_LABELS = {"concurrency": "concurrency, clients", "rate": "rate, requests/s"
 LOAD_LOG_RATIO = 8
 MAX_LOAD_TICKS = 10
 MAX_BARS = 32
-MAX_LABEL_CHARS = 52
+BEST_BARS = 20  # of more than that
+MAX_LABEL_CHARS = 66
 
 Styles = Mapping[Setup, Style]
 
@@ -57,7 +59,7 @@ def _dots(
             *zip(*(where[point] for point in some), strict=True),
             linestyle="",
             marker=style.marker if is_valid or style is not OTHERS else "o",
-            markersize=4 if style is OTHERS else 5.5,
+            markersize=4 if style is OTHERS else 5.6 * style.weight,
             color=style.colour,
             markerfacecolor=style.colour if is_valid else "white",
             zorder=2 if style is OTHERS else 4,
@@ -74,7 +76,7 @@ def _lines(
 ) -> None:
     for style, some in grouped(by_setup(valid(points)).items(), lambda pair: styles[pair[0]]).items():
         paths = [[where[point] for point in own] for _, own in some]
-        width, height = (0.6, 1) if style is OTHERS else (1.6 if dash == "-" else 1.1, 3)
+        width, height = (0.6, 1) if style is OTHERS else (style.weight**2 * (1.5 if dash == "-" else 1), 3)
         axes.add_collection(
             LineCollection(paths, colors=style.colour, linewidths=width, linestyles=dash, zorder=height)
         )
@@ -160,10 +162,14 @@ def _are_apart(loads: list[float]) -> bool:
     return bool(np.all(np.diff(places) >= np.ptp(places) / 12))
 
 
-def _short(text: str, most: int = MAX_LABEL_CHARS) -> str:
-    """Cut in the middle, as names differ at their ends."""
-    text = " ".join(printable(text).split())
-    return text if len(text) <= most else f"{text[: most // 2 - 1]}…{text[-most // 2 :]}"
+def _short(text: str, most: int) -> str:
+    """Its longest part is cut in the middle, as names differ at their ends."""
+    parts = " ".join(printable(text).split()).split(" / ")
+    if (excess := len(" / ".join(parts)) - most) > 0:
+        longest = max(parts, key=len)
+        kept = max(len(longest) - excess - 1, 8)
+        parts[parts.index(longest)] = f"{longest[: kept // 2]}…{longest[-kept // 2 :]}"
+    return " / ".join(parts)[:most]
 
 
 def bars(
@@ -172,7 +178,7 @@ def bars(
     """For one load: the best first, and the invalid last."""
     sign = -1 if measure.higher_is_better else 1
     ranked = sorted(_having(measure, points), key=lambda point: (bool(point.flaw), sign * value(point, measure)))
-    if len(shown := ranked[:MAX_BARS]) < 2:
+    if len(shown := ranked[: MAX_BARS if len(ranked) <= MAX_BARS else BEST_BARS]) < 2:
         return None
     (axes,) = drawing.panels(height_inches=max(1.02 + 0.31 * len(shown), 2), left_inches=0.15)
     limits, is_mixed = _limits_ms(shown, measure), len({point.setup.simulated for point in shown}) > 1
@@ -183,15 +189,11 @@ def bars(
     ends = [*lengths, *limits]
     for row, point in enumerate(shown):
         marks = " (invalid)" * bool(point.flaw) + " (simulated)" * (is_mixed and point.setup.simulated)
-        label = (
-            _short(
-                name_and_load(point) if has_loads else point.setup.label, MAX_LABEL_CHARS - len(marks) - 6 * bool(tail)
-            )
-            + marks
-        )
+        label = _short(name_and_load(point) if has_loads else point.setup.label, MAX_LABEL_CHARS - len(marks)) + marks
         figures = number(lengths[row]) + (f" / {number(value(point, tail))}" if tail else "")
-        axes.text(0.005, row - 0.27, label, transform=axes.get_yaxis_transform(), size=9, color=INK, zorder=6)
-        axes.text(1, row - 0.27, figures, transform=axes.get_yaxis_transform(), size=9, color=INK, ha="right", zorder=6)
+        write = partial(axes.text, transform=axes.get_yaxis_transform(), size=9, color=INK, zorder=6)
+        write(0.005, row - 0.29, label)
+        write(1, row + 0.15, figures, ha="right")
     spans = [(row, *span) for row, point in enumerate(shown) if (span := measure.interval(point.result))]
     if spans:
         rows, lows, highs = zip(*spans, strict=True)
@@ -203,6 +205,7 @@ def bars(
     for limit in limits:
         axes.axvline(limit, color=ALERT, linewidth=1, linestyle=":", zorder=5)
     axes.set(ylim=(len(shown) - 0.6, -0.85), yticks=[])
+    ends.append(max(ends) * (1.35 if tail else 1.1))  # room for the figures
     drawing.scale(axes, "x", measure.unit_of(shown[0].result), ends, log_ratio=np.inf)  # a bar starts at zero
     hints = ["bar: p50; tick: p99" * bool(tail), "line: 95%" * bool(spans), "dotted: SLO" * bool(limits)]
     caption = f"The best {len(shown)} of {len(ranked)}." * (len(ranked) > len(shown))
@@ -230,7 +233,7 @@ def against_throughput(points: list[Measured], styles: Styles, measure: Measure)
     if edge:
         path = zip(*(where[point] for point in edge), strict=True)
         axes.plot(
-            *path, color="#f0e442", linewidth=9, marker="o", markersize=11, markeredgewidth=0, alpha=0.6, zorder=1.5
+            *path, color="#f0e442", linewidth=9, marker="o", markersize=14, markeredgewidth=0, alpha=0.6, zorder=1.5
         )
     if len(rivals) == 1 and len(shown) <= MAX_LOAD_TICKS and _are_apart([point.load for point in shown]):
         for point in shown:

@@ -38,13 +38,16 @@ class Style(NamedTuple):
     marker: str
     glyph: str
     """The marker, for a legend."""
+    weight: float = 1
+    """Each is lighter than the one before, so that lines that coincide all show."""
 
 
 # Okabe and Ito's colours, with Tol's wine for their yellow, which white paper swallows.
-STYLES = (
-    *(Style("#0072b2", "o", "●"), Style("#d55e00", "s", "■"), Style("#009e73", "^", "▲"), Style("#cc79a7", "D", "◆")),
-    *(Style("#e69f00", "v", "▼"), Style("#56b4e9", "P", "✚"), Style("#000000", "X", "✖"), Style("#882255", "*", "★")),
-)
+COLOURS = ("#0072b2", "#d55e00", "#009e73", "#cc79a7", "#e69f00", "#56b4e9", "#000000", "#882255")
+STYLES = [
+    Style(*looks, weight=1.3 - 0.08 * index)
+    for index, looks in enumerate(zip(COLOURS, "so^DvPX*", "■●▲◆▼✚✖★", strict=True))
+]
 OTHERS = Style("#b4bbc3", ".", "•")
 
 
@@ -62,7 +65,7 @@ def settings() -> Iterator[None]:
         yield
 
 
-def panels(count: int = 1, height_inches: float = HEIGHT_INCHES, left_inches: float = 0.8) -> list[Axes]:
+def panels(count: int = 1, height_inches: float = HEIGHT_INCHES, left_inches: float = 0.85) -> list[Axes]:
     """One above the other. The margins are fixed, as fitting them would double the time that a chart takes."""
     margins = {"left": left_inches / WIDTH_INCHES, "right": 0.96, "top": 1 - 0.5 / height_inches}
     margins |= {"bottom": 0.52 / height_inches, "hspace": 0.15}
@@ -87,7 +90,7 @@ def scale(axes: Axes, side: str, label: str, values: Iterable[float], log_ratio:
     axis.set_major_formatter(FuncFormatter(lambda tick, _: f"{tick:,.10g}"))
     axis.set_label_text(label)
     if side == "y":  # placed by hand, as the margins are
-        axis.set_label_coords(-0.165, 0.5)
+        axis.set_label_coords(-0.19, 0.5)
 
 
 def finished(axes: Axes, title: str, hint: str, mark: str, caption: str = "") -> Chart:

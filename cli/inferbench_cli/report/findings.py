@@ -4,13 +4,24 @@ from collections import Counter
 from collections.abc import Iterator
 
 from inferbench_cli.report import traps
-from inferbench_cli.report.contests import along, at_each_load, is_close, rankings, saturation, scalings, score, value
-from inferbench_cli.report.measures import ATTAINMENT, COST, E2E, GOOD_COST, GOODPUT, THROUGHPUT, TPOT, TTFT, Measure
+from inferbench_cli.report.contests import (
+    Score,
+    along,
+    at_each_load,
+    is_close,
+    rankings,
+    saturation,
+    scalings,
+    score,
+    value,
+)
+from inferbench_cli.report.measures import ATTAINMENT, COST, E2E, GOOD_COST, GOODPUT, PRICE, THROUGHPUT, TPOT, TTFT
 from inferbench_cli.report.sentences import Finding, figure, finding, name, name_and_load, names, place, verdict
 from inferbench_cli.report.setups import Measured, Setup, axes_of, best_points, by_setup, by_traffic, grouped, valid
 from inferbench_cli.report.wording import against, counted, listed, number, percent, rounded_down
 from inferbench_core.results import Capacity
 
+TRAPS = "What could mislead"
 JOULES_PER_WH = 3600
 
 
@@ -18,10 +29,10 @@ def findings(setups: list[Setup]) -> dict[str, list[Finding]]:
     """By topic, and the weightiest first."""
     found = {
         "What wins" if len(setups) > 1 else "What it serves": [*winners(setups)],
+        TRAPS: traps.traps(setups),
         "What each choice is worth": [*axis_winners(setups), *scaling(setups)],
         "What it costs": [*cheapest(setups), *sizing(setups), *energy(setups)],
         "Where it saturates": [*saturations(setups)],
-        "What could mislead": traps.traps(setups),
         "What failed or does not count": [*losses(setups)],
     }
     return {topic: some for topic, some in found.items() if some}
@@ -56,10 +67,11 @@ def _of_rivals(points: list[Measured]) -> Iterator[str]:
         yield "No two set-ups have valid results at the same load."
         return
     busiest = max(contests, key=lambda group: max(value(point, THROUGHPUT) for point in group))
-    yield f"At {busiest[0].load_text}, {verdict(rankings(busiest, THROUGHPUT)[0], 'the most throughput')}"
+    (fastest,) = rankings(busiest, THROUGHPUT)
+    yield f"At {busiest[0].load_text}, {verdict(fastest, 'the most throughput')}"
     for ranking in rankings(contests[0], E2E):
-        start = "At that load," if contests[0] is busiest else f"At {ranking.leader.load_text},"
-        yield f"{start} {verdict(ranking, 'the lowest median E2E')}"
+        load = "that load" if contests[0] is busiest else ranking.leader.load_text
+        yield f"At {load}, {verdict(ranking, 'the lowest median E2E', after=fastest)}"
 
 
 def _within_slo(points: list[Measured], is_named: bool) -> Iterator[str]:
@@ -90,27 +102,28 @@ def _is_sweep(points: list[Measured]) -> bool:
 
 
 def axis_winners(setups: list[Setup]) -> Iterator[Finding]:
-    """With one axis, the winners say it all."""
-    for axis in axes if len(axes := axes_of(setups)) > 1 else ():
+    """With one axis, the winners say it all. Those with the fewest values come first."""
+    axes = sorted(axes_of(setups), key=lambda axis: len({setup.values[axis] for setup in setups}))
+    for axis in axes if len(axes) > 1 else ():
         contests = along(axis, setups)
         words = {setup.values[axis]: setup.words[axis] or setup.values[axis] for setup in setups}
-        sentences = [_tally(axis, contests, measure, words) for measure in (THROUGHPUT, TTFT, GOODPUT, COST)]
-        if any(sentences):
+        prices_differ = any(len({value(point, PRICE) for point in group}) > 1 for group in contests)
+        measures = [THROUGHPUT, TTFT, GOODPUT, *[COST] * prices_differ]
+        scores = {each.name: tally for each in measures if (tally := score(axis, contests, each)).contests}
+        sentences = [f"On {title}, {_tally(tally, words)}." for title, tally in scores.items() if tally.wins]
+        if even := [title for title, tally in scores.items() if not tally.wins]:
+            sentences.append(f"On {listed(even)}, every comparison is a tie.")
+        if sentences:
             yield finding(axis, sentences, (point.setup for group in contests for point in group), gap="\n")
 
 
-def _tally(axis: str, contests: list[list[Measured]], measure: Measure, words: dict[str, str]) -> str:
-    if not (tally := score(axis, contests, measure)).contests:
-        return ""
-    if not tally.wins:
-        return f"On {measure.name}, nothing wins in {counted(tally.ties, 'comparison')}: each is a tie."
+def _tally(tally: Score, words: dict[str, str]) -> str:
     (first, wins), *rest = tally.wins.most_common()
-    margin = f" (typically {against(lead, 1)} the next)" if (lead := tally.leads.get(first)) else ""
-    others = [f"{words[each]} wins {count}" for each, count in rest[:2]]
-    others += [f"{len(rest) - 2} more win some"] * (len(rest) > 2)
-    others += [f"{tally.ties} {'is' if tally.ties == 1 else 'are'} tied"] * bool(tally.ties)
-    tail = f"; {listed(others)}" * bool(others)
-    return f"On {measure.name}, {words[first]} wins {wins} of {counted(tally.contests, 'comparison')}{margin}{tail}."
+    margin = f", typically with {against(lead, 1)} the next" if (lead := tally.leads.get(first)) else ""
+    parts = [f"{words[first]} wins {wins} of {counted(tally.contests, 'comparison')}{margin}"]
+    parts += [f"{words[each]} wins {count}" for each, count in rest[:2]]
+    parts += [f"{len(rest) - 2} more win some"] * (len(rest) > 2)
+    return "; ".join(parts + [f"{tally.ties} {'is a tie' if tally.ties == 1 else 'are ties'}"] * bool(tally.ties))
 
 
 def scaling(setups: list[Setup]) -> Iterator[Finding]:
@@ -133,7 +146,7 @@ def cheapest(setups: list[Setup]) -> Iterator[Finding]:
             prize, measure, able = "the lowest cost", COST, points
         own_best = [ranking.leader for own in by_setup(able).values() for ranking in rankings(own, measure)]
         sentences = [
-            verdict(ranking, prize, _is_sweep(points))
+            f"Per token, {verdict(ranking, prize, _is_sweep(points))}"
             if len(setups) > 1
             else f"{prize[0].upper()}{prize[1:]} is {figure(ranking.leader, measure)}, at {ranking.leader.load_text}."
             for ranking in rankings(own_best, measure)
@@ -175,20 +188,25 @@ def run_watt_hours(setup: Setup) -> float:
 
 
 def energy(setups: list[Setup]) -> Iterator[Finding]:
-    """Whole runs compare only if they answered the same requests."""
+    """Whole runs compare only if they answered the same requests. Of several such groups, the largest is told of."""
 
     def work(setup: Setup) -> tuple[object, ...]:
         return tuple((point.traffic, point.load_text, point.result.requests.succeeded) for point in setup.points)
 
-    whole = [each for each in setups if run_watt_hours(each) and each.outcome == "ran"]
-    for some in grouped((each for each in whole if valid(each.points) == each.points), work).values():
-        if len(some) > 1 and all(scenario.load.requests for scenario in some[0].entry.spec.scenarios):
-            least, rival = sorted(some, key=run_watt_hours)[:2]
-            own, other = run_watt_hours(least), run_watt_hours(rival)
-            margin = "which ties with" if is_close(own, other) else against(own, other)
-            text = f"{least.label} draws {number(own)} Wh, {margin} {rival.label} ({number(other)})."
-            is_simulated = any(each.simulated or point.has_simulated_gpu for each in some for point in each.points)
-            yield Finding("energy", f"For the same requests, {text}", is_simulated)
+    whole = [
+        setup
+        for setup in setups
+        if run_watt_hours(setup) and setup.outcome == "ran" and valid(setup.points) == setup.points
+        if all(scenario.load.requests for scenario in setup.entry.spec.scenarios)
+    ]
+    if len(some := max(grouped(whole, work).values(), key=len, default=[])) > 1:
+        least, rival = sorted(some, key=run_watt_hours)[:2]
+        own, other = run_watt_hours(least), run_watt_hours(rival)
+        margin = "which ties with" if is_close(own, other) else against(own, other)
+        start = "For the same requests" if len(some) == len(setups) else f"Of {len(some)} runs with the same requests"
+        text = f"{start}, {least.label} draws the least, {number(own)} Wh, {margin} {rival.label} ({number(other)})."
+        is_simulated = any(each.simulated or point.has_simulated_gpu for each in some for point in each.points)
+        yield Finding("energy", text, is_simulated)
 
 
 def saturations(setups: list[Setup]) -> Iterator[Finding]:

@@ -9,7 +9,7 @@ from jinja2 import Environment, PackageLoader, StrictUndefined
 
 from inferbench_cli import DISTRIBUTION
 from inferbench_cli.report import galleries, measures, outline, tables
-from inferbench_cli.report.findings import findings
+from inferbench_cli.report.findings import TRAPS, findings
 from inferbench_cli.report.galleries import Gallery
 from inferbench_cli.report.setups import Measured, Setup, by_scenario, setups_of
 from inferbench_cli.report.tables import Table
@@ -41,6 +41,7 @@ def render(study: Study) -> str:
         verdicts=outline.verdicts(study),
         notice=outline.simulation_notice(setups),
         findings=findings(setups),
+        traps_topic=TRAPS,
         sections=[each for each in _sections(setups) if each.first or any(some.charts for some in each.galleries)],
         logs=[(each, failure) for each in setups if (failure := each.entry.status.failure) and failure.log_tail],
         manifest=outline.manifest(study),
@@ -51,10 +52,11 @@ def render(study: Study) -> str:
 
 def _sections(setups: list[Setup]) -> list[Section]:
     drawn = galleries.of_scenarios(setups)
+    energy, is_few = _present([tables.run_energy(setups)]), len(setups) <= tables.MAX_SIDE_BY_SIDE
     return [
         Section("Comparison", _present([*tables.scoreboards(setups), tables.scaling(setups), tables.capacity(setups)])),
         *(_scenario(name, points, drawn.get(name, [])) for name, points in by_scenario(setups).items()),
-        Section("Whole runs", _present([tables.run_energy(setups)]), [galleries.timelines(setups)]),
+        Section("Whole runs", energy * is_few, [galleries.timelines(setups)], energy * (not is_few)),
         Section(
             "Failures", _present(each(setups) for each in (tables.outcomes, tables.compatibility, tables.failures))
         ),

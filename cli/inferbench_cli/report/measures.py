@@ -96,10 +96,13 @@ SUCCEEDED = Measure("requests", "ok", _at("requests.succeeded"), text=whole)
 FAILED = Measure("", "failed", _failures(lambda kind: True), text=whole)
 CORRECT = Measure("", "correct", _at("requests.correct"), text=whole)
 
+_TOKENS = replace(THROUGHPUT, name="output", unit="tokens/s")
+
 MAIN = (
-    *(SUCCEEDED, FAILED, CORRECT, replace(THROUGHPUT, name="output", unit="tokens/s"), latency("queue", "p99")),
+    *(SUCCEEDED, FAILED, CORRECT, _TOKENS, latency("queue", "p99")),
     *(TTFT, TTFT_P99, TPOT, TPOT_P99, latency("itl", "p99"), E2E, E2E_P99, GOODPUT, ATTAINMENT, POWER, ENERGY, COST),
 )
+HEADLINE = (_TOKENS, TTFT, TTFT_P99, TPOT, E2E, GOODPUT, ATTAINMENT, COST)
 VOLUME = (
     Measure("duration", "s", attrgetter("seconds")),
     SUCCEEDED,
@@ -121,7 +124,8 @@ LATENCIES = (
     *(latency(kind, each) for kind in ("ttft", "tpot", "e2e") for each in ("mean", "p50", "p90", "p95", "p99")),
     *(latency(kind, each) for kind in ("itl", "queue") for each in ("p50", "p99")),
 )
-PRICES = (Measure("price", "{}/h", _at("cost.per_hour")), COST, GOOD_COST, PER_PRICE)
+PRICE = Measure("price", "{}/h", _at("cost.per_hour"))
+PRICES = (PRICE, COST, GOOD_COST, PER_PRICE)
 GPU = (
     POWER,
     ENERGY,

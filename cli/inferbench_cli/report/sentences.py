@@ -1,7 +1,6 @@
 """What a finding is, and the phrases that findings share."""
 
 from collections.abc import Container, Iterable, Mapping
-from itertools import accumulate
 from typing import NamedTuple
 
 from inferbench_cli.report.contests import TIE, Ranking, is_close, value
@@ -50,8 +49,7 @@ def names(setups: Iterable[Setup], among: Iterable[Setup] = ()) -> str:
         choices = (" or ".join(words).replace(f" or {axis}=", " or ") for axis, words in wanted.items())
         if len(text := " / ".join(filter(None, choices))) <= MAX_NAMES_CHARS:
             return f"the {len(some)} set-ups with {text}"
-    lengths = accumulate(len(each.label) + 2 for each in some)
-    return listed((each.label for each in some), most=max(sum(length <= MAX_NAMES_CHARS for length in lengths), 1))
+    return f"{len(some)} set-ups (such as {some[0].label})"
 
 
 def _picked(setups: list[Setup], wanted: Mapping[str, Container[str]]) -> set[Setup]:
@@ -66,20 +64,29 @@ def both(one: Measured, other: Measured, measure: Measure) -> str:
     return f"{number(value(one, measure))} against {figure(other, measure)}"
 
 
-def verdict(ranking: Ranking, prize: str, with_loads: bool = False) -> str:
-    """Such as: a has the most throughput, 120 tokens/s, 20% more than b (100)."""
+def verdict(ranking: Ranking, prize: str, with_loads: bool = False, after: Ranking | None = None) -> str:
+    """Such as: a has the most throughput, 120 tokens/s, 20% more than b (100). Names just said are not repeated."""
     measure, leader, tied, beaten = ranking
-    best, named = value(leader, measure), name_and_load if with_loads else name
+    best, is_again = value(leader, measure), after and _leaders(after) == _leaders(ranking)
+    loads = listed(each.result.load for each in sorted((leader, *tied), key=lambda point: point.load))
+    where = f" at {leader.result.load_kind} {loads}" * with_loads
     if tied:
         why = f"{TIE:.0%}" if all(is_close(best, value(each, measure)) for each in tied) else "the noise"
         who = names((each.setup for each in (leader, *tied)), among=(each.setup for each in (leader, *tied, *beaten)))
-        loads = listed(each.load_text for each in (leader, *tied)).replace(f" {leader.result.load_kind} ", " ")
-        text = f"{who} tie for {prize}{f', at {loads}' * with_loads}, within {why} of {figure(leader, measure)}"
+        text = f"{'they also' if is_again else who} tie for {prize}{where}, within {why} of {figure(leader, measure)}"
     else:
-        text = f"{named(leader)} has {prize}, {figure(leader, measure)}"
-    if beaten:
-        rival = value(beaten[0], measure)
-        text += f", {'which is ' * bool(tied and rival)}{against(best, rival)} {named(beaten[0])} ({number(rival)})"
-        if {leader.setup.cuda_graphs, beaten[0].setup.cuda_graphs} == {True, False}:
-            text += f"; but only {name(leader if leader.setup.cuda_graphs else beaten[0])} had CUDA graphs"
+        text = f"{'it also' if is_again else name(leader)} has {prize}{where}, {figure(leader, measure)}"
+    if not beaten:
+        return f"{text}."
+    rival, theirs = beaten[0], value(beaten[0], measure)
+    is_same_rival = is_again and after and after.beaten and after.beaten[0].setup is rival.setup
+    other = "the next" if is_same_rival and len(beaten) > 1 else name(rival)
+    there = f" at {rival.load_text}" * (rival.load_text != leader.load_text)
+    text += f", {'which is ' * bool(tied and theirs)}{against(best, theirs)} {other} ({number(theirs)}{there})"
+    if {leader.setup.cuda_graphs, rival.setup.cuda_graphs} == {True, False}:
+        text += f"; but only {name(leader if leader.setup.cuda_graphs else rival)} had CUDA graphs"
     return f"{text}."
+
+
+def _leaders(ranking: Ranking) -> set[Setup]:
+    return {point.setup for point in (ranking.leader, *ranking.tied)}

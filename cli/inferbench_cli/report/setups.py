@@ -33,7 +33,9 @@ class Setup:
 
     @cached_property
     def label(self) -> str:
-        return " / ".join(filter(None, self.words.values())) or self.entry.name
+        """A value of `none` goes without saying, as long as another is left."""
+        words = [word for word in self.words.values() if word]
+        return " / ".join([word for word in words if not word.endswith("=none")] or words) or self.entry.name
 
     @property
     def model(self) -> str:

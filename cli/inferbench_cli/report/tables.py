@@ -140,12 +140,12 @@ def results(points: list[Measured]) -> Table | None:
 def ranking(points: list[Measured]) -> Table | None:
     """Nothing where it would repeat the results."""
     sweeps = by_setup(valid(points))
-    if len(sweeps) < 2 or len(points) == len(by_setup(points)):
+    if len(sweeps) < 2 or len(points) == len(by_setup(points)) <= MAX_SIDE_BY_SIDE:
         return None
 
     def cells(point: Measured) -> Row:
         knee = None if point.is_searched else saturation(sweeps[point.setup])
-        return _cells(point, measures.MAIN[3:]) | {"saturates\nat": knee.result.load if knee else None}
+        return _cells(point, measures.HEADLINE) | {"saturates\nat": knee.result.load if knee else None}
 
     def rank(point: Measured) -> tuple[bool, float]:
         return point.meets_slo, value(point, GOODPUT if point.meets_slo else THROUGHPUT)
@@ -153,7 +153,8 @@ def ranking(points: list[Measured]) -> Table | None:
     note = "Those that meet the SLO come first, by goodput; the rest follow by throughput."
     has_slo = any(point.result.goodput for point in points)
     best = sorted(best_points(points), key=rank, reverse=True)
-    return _of_points("Each set-up at its best point", best, cells, note * has_slo)
+    title = "Each set-up at its best point" if len(points) > len(by_setup(points)) else "The set-ups in order"
+    return _of_points(title, best, cells, note * has_slo)
 
 
 def side_by_side(points: list[Measured]) -> Iterator[Table]:

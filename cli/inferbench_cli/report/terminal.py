@@ -13,7 +13,7 @@ from inferbench_cli.table import fitted, printable, wrapped
 
 MAX_ROWS = 40
 FIRST_ROWS = 12  # of a table with more than that
-MAX_FINDINGS = 8
+MAX_FINDINGS = 12  # one of each kind of trap
 MIN_WIDTH = 40
 REST = "--format html has them all."
 

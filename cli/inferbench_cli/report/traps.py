@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Iterable, Iterator
-from itertools import zip_longest
+from itertools import chain, zip_longest
 
 from inferbench_cli.report.contests import beats, closest_contests, rankings, value
 from inferbench_cli.report.measures import (
@@ -38,7 +38,8 @@ def traps(setups: list[Setup]) -> list[Finding]:
         *(unreachable_slos(setups), empty_replies(setups), wrong_answers(setups), unsteady_figures(setups)),
         *(lost_images(setups), moved_images(setups), fleeting_images(setups)),
     ]
-    return [each for rank in zip_longest(*kinds) for each in rank if each]
+    by_subject = grouped(chain(*kinds), lambda each: each.subject)
+    return [each for rank in zip_longest(*by_subject.values()) for each in rank if each]
 
 
 def one_sided_cuda_graphs(contests: Contests) -> Iterator[Finding]:
@@ -123,17 +124,29 @@ def _warning(point: Measured, reason: str) -> str | None:
 
 
 def unreachable_slos(setups: list[Setup]) -> Iterator[Finding]:
+    """Proven by a lone request, or suggested by there being no good one at all."""
+    proven, unmet = [], []
     for subject, points in by_traffic(setups):
-        hopeless = [(point.setup, text) for point in points if (text := _warning(point, "SloUnreachable"))]
-        if hopeless:
-            (first, message), some, rivals = hopeless[0], dict(hopeless), by_setup(points)
-            who = "any set-up" if len(some) == len(rivals) > 1 else names(some, rivals)
-            sentences = [
-                f"The SLO of {subject} is out of reach{f' of {who}' * (len(setups) > 1)}, whatever the load.",
-                f"For {first.label}:" * (len(some) > 1),
-                message,
-            ]
-            yield finding("An SLO that cannot be met", sentences, some)
+        if hopeless := {point.setup: text for point in points if (text := _warning(point, "SloUnreachable"))}:
+            proven.append((subject, hopeless, by_setup(points)))
+        elif all(point.result.goodput and not point.result.goodput.attainment for point in points):
+            unmet.append((subject, by_setup(points)))
+    for cases in grouped(proven, lambda case: (*case[1], len(case[2]))).values():
+        _, hopeless, rivals = cases[0]
+        first, subjects = next(iter(hopeless)), listed(subject for subject, _, _ in cases)
+        who = "any set-up" if len(hopeless) == len(rivals) > 1 else names(hopeless, rivals)
+        sentences = [
+            f"In {subjects}, the SLO is out of reach{f' of {who}' * (len(setups) > 1)}, whatever the load.",
+            f"For {first.label}:" * (len(hopeless) > 1),
+            hopeless[first],
+        ]
+        yield finding("An SLO that cannot be met", sentences, hopeless)
+    if unmet:
+        text = (
+            f"In {listed((subject for subject, _ in unmet), most=16)}, not one request met the SLO, so goodput tells "
+            "nothing apart there. Add a lighter load, or try other limits with --slo."
+        )
+        yield finding("An SLO that nothing met", [text], (setup for _, rivals in unmet for setup in rivals))
 
 
 def empty_replies(setups: list[Setup]) -> Iterator[Finding]:

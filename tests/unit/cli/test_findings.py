@@ -127,15 +127,15 @@ def test_each_axis_is_judged_with_all_else_equal():
     counts = {("a", "small"): 240, ("b", "small"): 200, ("a", "large"): 101, ("b", "large"): 100}
     cells = [entry({"engine": engine, "size": size}, point(count)) for (engine, size), count in counts.items()]
     assert said(findings.axis_winners, *cells)[:2] == [
-        "On throughput, a wins 1 of 2 comparisons (typically 20% more than the next); 1 is tied.",
-        "On TTFT p50, nothing wins in 2 comparisons: each is a tie.",
+        "On throughput, a wins 1 of 2 comparisons, typically with 20% more than the next; 1 is a tie.",
+        "On TTFT p50, every comparison is a tie.",
     ]
 
 
 def test_a_shared_lead_is_no_tie():
     counts = {"a": 200, "b": 200, "c": 100}
     cells = [entry({"engine": each, "seed": seed}, point(count)) for each, count in counts.items() for seed in "12"]
-    assert said(findings.axis_winners, *cells)[0].endswith("2.0 times that of the next); b wins 2.")
+    assert said(findings.axis_winners, *cells)[1].endswith("2.0 times that of the next; b wins 2.")
 
 
 def test_scaling_efficiency_compares_the_same_card():
@@ -152,13 +152,13 @@ def test_the_cheapest_must_meet_the_slo():
     offers = {"slow": (point(900, 300), 1), "dear": (point(200), 7.2), "fair": (point(100), 1.8)}
     cells = [entry(name, made, slo=SLO, cost=priced(price)) for name, (made, price) in offers.items()]
     assert said(findings.cheapest, *cells) == [
-        "fair has the lowest cost within the SLO, 10.0 USD/1M tokens, 50% less than dear (20.0)."
+        "Per token, fair has the lowest cost within the SLO, 10.0 USD/1M tokens, 50% less than dear (20.0)."
     ]
 
 
 def test_a_price_counts_although_throughput_is_within_the_noise():
     cells = [entry(name, *repeated(98, 100, 102), cost=priced(price)) for name, price in [("a", 3.6), ("b", 1.8)]]
-    assert said(findings.cheapest, *cells)[0].startswith("b has the lowest cost, 10.0 USD/1M tokens")
+    assert said(findings.cheapest, *cells)[0].startswith("Per token, b has the lowest cost, 10.0 USD/1M tokens")
 
 
 def test_other_currencies_and_other_slos_are_not_compared():
@@ -202,7 +202,7 @@ def test_whole_runs_compare_in_energy_only_for_the_same_requests():
 
     plain, timed = drawing("plain", 280.8 * 446.2), {"scenarios": [scenario(concurrency=[1], duration="10s")]}
     assert said(findings.energy, plain, drawing("disk", 263.3 * 383.2)) == [
-        "For the same requests, disk draws 28.0 Wh, 19% less than plain (34.8)."
+        "For the same requests, disk draws the least, 28.0 Wh, 19% less than plain (34.8)."
     ]
     assert not said(findings.energy, plain, drawing("idle", 1, requests=5))
     assert not said(findings.energy, drawing("a", 1, **timed), drawing("b", 2, **timed))
@@ -289,8 +289,13 @@ def test_trap_the_faster_lone_request_and_less_goodput():
 def test_trap_an_slo_that_nothing_can_meet():
     cells = [entry(name, point(1, tpot_ms=44), slo={"tpot": "35ms"}) for name in "ab"]
     (text,) = said(traps.traps, *cells)
-    assert text.startswith("The SLO of chat is out of reach of any set-up, whatever the load. For a: A lone request")
+    assert text.startswith("In chat, the SLO is out of reach of any set-up, whatever the load. For a: A lone request")
     assert "44.0 ms" in text
+
+
+def test_trap_an_slo_that_no_request_met():
+    (text,) = said(traps.traps, entry("a", point(ttft_ms=300, concurrency=8), slo=SLO))
+    assert text.startswith("In chat, not one request met the SLO")
 
 
 def test_trap_successes_with_no_token():

@@ -1,0 +1,23 @@
+# A real llama-server on a CPU, with one slot and with four. The README's picture is from its report.
+#   inferbench run examples/slots.yaml --claim weights=WEIGHTS --claim tokenizers=TOKENIZERS
+apiVersion: inferbench.dev/v1alpha1
+kind: InferenceBenchmarkSuite
+metadata: {name: slots}
+spec:
+  template:
+    model:
+      name: HuggingFaceTB/SmolLM2-135M-Instruct
+      source: pvc://weights/smollm2.gguf
+      tokenizer: pvc://tokenizers/smollm2
+    engine:
+      type: llama-cpp
+      maxModelLen: 512
+      args: [--threads, "1"]  # one thread leaves a small machine a core for the rest
+    scenarios:
+      - name: chat
+        workload: {synthetic: {inputTokens: 16, outputTokens: 24}}
+        load: {concurrency: [1, 2, 4, 8], requests: 8}
+    repeats: 3
+    slo: {ttft: 2s, tpot: 150ms, attainment: 0.9}
+  matrix:
+    - {name: slots, field: engine.maxSequences, values: [1, 4]}
