@@ -14,9 +14,9 @@ from inferbench_cli.report.contests import value
 from inferbench_cli.report.drawing import ALERT, INK, OTHERS, Chart, Style
 from inferbench_cli.report.measures import THROUGHPUT, Measure
 from inferbench_cli.report.raw import SHARES, Timeline
-from inferbench_cli.report.sentences import name_and_load
+from inferbench_cli.report.sentences import name_and_load, names
 from inferbench_cli.report.setups import Measured, Setup, by_setup, grouped, valid
-from inferbench_cli.report.wording import listed, number
+from inferbench_cli.report.wording import number
 from inferbench_cli.table import printable
 from inferbench_core.schema import microseconds
 from inferbench_core.statistics import Floats
@@ -216,7 +216,8 @@ def frontier_of(points: Iterable[Measured], measure: Measure) -> list[Measured]:
     """The valid points that no other beats on both throughput and this latency, from the slowest."""
     found: list[Measured] = []
     for point in sorted(valid(points), key=lambda each: (-value(each, THROUGHPUT), value(each, measure))):
-        if not found or value(point, measure) < value(found[-1], measure):
+        is_twin = found and all(value(point, each) == value(found[-1], each) for each in (measure, THROUGHPUT))
+        if not found or is_twin or value(point, measure) < value(found[-1], measure):
             found.append(point)
     return found[::-1]
 
@@ -241,8 +242,8 @@ def against_throughput(points: list[Measured], styles: Styles, measure: Measure)
     _draw_limits(axes, "y", limits)
     drawing.scale(axes, "x", THROUGHPUT.unit, (speed for speed, _ in where.values()), log_ratio=100)
     drawing.scale(axes, "y", f"{measure.name}, ms", [*(wait for _, wait in where.values()), *limits])
-    best = listed(point.setup.label for point in reversed(edge))
-    caption = f"On the frontier, from the right: {best}." * bool(edge and len(rivals) > 1)
+    is_contested = edge and len(rivals) > 1
+    caption = f"On the frontier: {names((each.setup for each in edge[::-1]), rivals)}." if is_contested else ""
     hint = _hint(shown, "yellow: the frontier" * bool(edge), "lower right is better")
     return drawing.finished(axes, f"{measure.name.split()[0]} against throughput", hint, mark_of(shown), caption)
 

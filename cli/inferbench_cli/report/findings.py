@@ -113,6 +113,8 @@ def axis_winners(setups: list[Setup]) -> Iterator[Finding]:
         sentences = [f"On {title}, {_tally(tally, words)}." for title, tally in scores.items() if tally.wins]
         if even := [title for title, tally in scores.items() if not tally.wins]:
             sentences.append(f"On {listed(even)}, every comparison is a tie.")
+        if uneven := sum({True, False} <= {point.setup.cuda_graphs for point in group} for group in contests):
+            sentences.append(f"In {counted(uneven, 'comparison')}, not every side had CUDA graphs.")
         if sentences:
             yield finding(axis, sentences, (point.setup for group in contests for point in group), gap="\n")
 

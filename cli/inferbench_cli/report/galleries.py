@@ -28,6 +28,7 @@ class Gallery(NamedTuple):
     legend: list[tuple[Style, str]]
     charts: list[Chart]
     note: str = ""
+    is_folded: bool = False
 
 
 def of_scenarios(setups: list[Setup]) -> dict[str, list[Gallery]]:
@@ -174,7 +175,7 @@ def _panels(setups: list[Setup], points: list[Measured]) -> Iterator[Gallery]:
         styles = {setup: style for style, label in legend for setup in lines[label]}
         top = max(value(point, THROUGHPUT) for point in points)
         drawn = _present(charts.over_load(word, some, styles, THROUGHPUT, top=top) for word, some in panels.items())
-        yield Gallery(f"Throughput by {axis}", legend, drawn)
+        yield Gallery(f"Throughput by {axis}", legend, drawn, is_folded=True)
 
 
 def _chosen(

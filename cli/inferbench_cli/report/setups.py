@@ -17,7 +17,6 @@ T = TypeVar("T")
 K = TypeVar("K", bound=Hashable)
 
 NO_VALUE = "-"
-# These say nothing without the axis's name.
 VAGUE = frozenset({"true", "false", "on", "off", "yes", "no", "none", "auto", "default"})
 
 
@@ -129,13 +128,17 @@ def _shortened(values: set[str], entries: list[Entry]) -> dict[str, str]:
     return short if len(set(short.values())) == len(values) else {value: value for value in values}
 
 
+def speaks(value: str) -> bool:
+    """Whether it says something without its axis's name."""
+    return value[:1].isalpha() and value.lower() not in VAGUE
+
+
 def _words(every: list[Values]) -> dict[tuple[str, str], str]:
     pairs = {pair for values in every for pair in values.items()}
     uses = Counter(value for _, value in pairs)
 
     def word(axis: str, value: str) -> str:
-        speaks = value[:1].isalpha() and value.lower() not in VAGUE and uses[value] == 1
-        return "" if value == NO_VALUE else value if speaks else f"{axis}={value}"
+        return "" if value == NO_VALUE else value if speaks(value) and uses[value] == 1 else f"{axis}={value}"
 
     return {pair: word(*pair) for pair in pairs}
 

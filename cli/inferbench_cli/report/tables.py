@@ -21,6 +21,7 @@ from inferbench_cli.report.setups import (
     by_setup,
     grouped,
     points_of,
+    speaks,
     valid,
 )
 from inferbench_cli.report.wording import listed, number, percent
@@ -57,6 +58,11 @@ class Table:
     def rows(self) -> list[list[str]]:
         rows = zip(self.frame.index, self.frame.to_numpy().tolist(), strict=True)
         return [[*keys, *cells] for keys, cells in rows]
+
+    def name_of(self, row: list[str]) -> str:
+        """Its keys as one, for a narrow screen."""
+        pairs = zip(self.frame.index.names, row, strict=False)
+        return " / ".join(text if speaks(text) else f"{heading} {text}".strip() for heading, text in pairs if text)
 
     def is_invalid(self, row: list[str]) -> bool:
         return not self.frame.index.names[-1] and row[self.key_count - 1].startswith(INVALID)
@@ -317,7 +323,7 @@ def failures(setups: list[Setup]) -> Table | None:
         )
         for (reason, message), some in sorted(grouped(failed, lambda pair: (pair[1].reason, pair[1].message)).items())
     ]
-    return _prose(_table("Failures", rows, (setup for setup, _ in failed)))
+    return _prose(_table("Causes of failure", rows, (setup for setup, _ in failed)))
 
 
 def warnings(setups: list[Setup]) -> Table | None:

@@ -250,6 +250,8 @@ def test_trap_cuda_graphs_on_one_side():
     ]
     assert said(findings.winners, eager, graphed)[0].endswith("; but only sglang had CUDA graphs.")
     assert not said(traps.traps, eager, replace(eager, name="twin"))
+    cells = [replace(each, values={"engine": each.name, "seed": seed}) for each in (eager, graphed) for seed in "12"]
+    assert "In 2 comparisons, not every side had CUDA graphs." in said(findings.axis_winners, *cells)
 
 
 def test_trap_a_better_median_with_a_worse_tail():

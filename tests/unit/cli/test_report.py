@@ -8,6 +8,8 @@ from xml.etree import ElementTree
 
 import numpy as np
 import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
 from markdown_it import MarkdownIt
 from rich.cells import cell_len
 
@@ -213,3 +215,32 @@ import sys, inferbench_cli.commands.report, inferbench_cli.report.markdown, infe
 import inferbench_loadgen.__main__, inferbench_operator.__main__
 sys.exit(bool({"matplotlib", "jinja2"} & sys.modules.keys()))"""
     assert subprocess.run([sys.executable, "-c", code]).returncode == 0
+
+
+ANY_POINT = st.fixed_dictionaries(
+    {
+        "requests": st.sampled_from([0, 1, 5]),
+        "ttft_ms": st.sampled_from([0, 50, 5000]),
+        "tpot_ms": st.sampled_from([0, 20]),
+        "more": st.sampled_from([[], [failure()] * 3]),
+        "streamed": st.booleans(),
+    }
+)
+ANY_CELL = st.tuples(
+    st.dictionaries(st.tuples(st.sampled_from("ab"), st.sampled_from([1, 8])), ANY_POINT, max_size=3),
+    st.fixed_dictionaries({}, optional={"slo": st.just({"ttft": "100ms"}), "cost": st.just({"perHour": 1})}),
+)
+
+
+@settings(max_examples=15, deadline=None)
+@given(st.lists(ANY_CELL, min_size=1, max_size=4))
+def test_any_results_read_without_a_placeholder(cells):
+    entries = [
+        entry(
+            {"x": str(index % 2), "y": str(index // 2)},
+            *(point(name=name, concurrency=load, **shape) for (name, load), shape in shapes.items()),
+            **fields,
+        )
+        for index, (shapes, fields) in enumerate(cells)
+    ]
+    assert not re.search(r"\b(None|nan|inf)\b", markdown.render(study(*entries)))
