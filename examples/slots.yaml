@@ -17,7 +17,7 @@ spec:
       - name: chat
         workload: {synthetic: {inputTokens: 16, outputTokens: 24}}
         load: {concurrency: [1, 2, 4, 8], requests: 8}
-    repeats: 3
+    repeats: 5
     slo: {ttft: 2s, tpot: 150ms, attainment: 0.9}
   matrix:
     - {name: slots, field: engine.maxSequences, values: [1, 4]}

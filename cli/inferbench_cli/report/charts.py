@@ -104,26 +104,15 @@ def _limits_ms(points: Iterable[Measured], measure: Measure) -> list[float]:
 
 
 def _draw_limits(axes: Axes, side: str, limits_ms: list[float]) -> None:
+    backing = {"facecolor": "white", "alpha": 0.75, "linewidth": 0, "pad": 1}
+    write = partial(axes.annotate, textcoords="offset points", color=ALERT, size=9, zorder=6, bbox=backing)
     for limit in limits_ms:
         text = f"SLO {limit:,g} ms"
         (axes.axhline if side == "y" else axes.axvline)(limit, color=ALERT, linewidth=1, linestyle=":", zorder=5)
         if side == "y":
-            axes.annotate(
-                text, (0.01, limit), (0, 3), ("axes fraction", "data"), "offset points", color=ALERT, size=9, zorder=6
-            )
+            write(text, (0.01, limit), xytext=(0, 4), xycoords=("axes fraction", "data"))
         else:
-            axes.annotate(
-                text,
-                (limit, 0.03),
-                (-3, 0),
-                ("data", "axes fraction"),
-                "offset points",
-                color=ALERT,
-                size=9,
-                ha="right",
-                rotation=90,
-                zorder=6,
-            )
+            write(text, (limit, 0.03), xytext=(3, 0), xycoords=("data", "axes fraction"), rotation=90)
 
 
 def over_load(

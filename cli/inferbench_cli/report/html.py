@@ -44,6 +44,7 @@ def render(study: Study) -> str:
         traps_topic=TRAPS,
         sections=[each for each in _sections(setups) if each.first or any(some.charts for some in each.galleries)],
         logs=[(each, failure) for each in setups if (failure := each.entry.status.failure) and failure.log_tail],
+        is_rehearsal=any(each.entry.status.environment.clock == "virtual" for each in setups),
         manifest=outline.manifest(study),
         version=version(DISTRIBUTION),
     )
@@ -54,7 +55,8 @@ def _sections(setups: list[Setup]) -> list[Section]:
     drawn = galleries.of_scenarios(setups)
     energy, is_few = _present([tables.run_energy(setups)]), len(setups) <= tables.MAX_SIDE_BY_SIDE
     return [
-        Section("Comparison", _present([*tables.scoreboards(setups), tables.scaling(setups), tables.capacity(setups)])),
+        Section("Comparison", _present([*tables.scoreboards(setups), tables.scaling(setups)])),
+        Section("Capacity", _present([tables.capacity(setups)])),
         *(_scenario(name, points, drawn.get(name, [])) for name, points in by_scenario(setups).items()),
         Section("Whole runs", energy * is_few, [galleries.timelines(setups)], energy * (not is_few)),
         Section(

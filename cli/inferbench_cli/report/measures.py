@@ -84,7 +84,7 @@ USER_SPEED = Measure("speed per user", "tokens/s", _per(1000, TPOT.of), True, TP
 QUERY_SPEED = Measure("speed per query", "tokens/s", _at("throughput.e2e_tokens_per_second_per_user"), True)
 COST = Measure("cost", "{}/1M tokens", _at("cost.per_million_output_tokens"), metric=_OUTPUT, is_inverse=True)
 GOOD_COST = Measure(
-    "cost of goodput", COST.unit, _at("cost.per_million_good_output_tokens"), False, _GOOD, True, needs_same_slo=True
+    "cost", "{}/1M good tokens", _at("cost.per_million_good_output_tokens"), False, _GOOD, True, needs_same_slo=True
 )
 PER_PRICE = Measure(
     "throughput per price", "tokens/s per {}/h", _at("cost.tokens_per_second_per_hourly_price"), True, _OUTPUT

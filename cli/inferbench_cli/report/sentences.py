@@ -71,9 +71,12 @@ def verdict(ranking: Ranking, prize: str, with_loads: bool = False, after: Ranki
     loads = listed(each.result.load for each in sorted((leader, *tied), key=lambda point: point.load))
     where = f" at {leader.result.load_kind} {loads}" * with_loads
     if tied:
-        why = f"{TIE:.0%}" if all(is_close(best, value(each, measure)) for each in tied) else "the noise"
+        last = tied[-1]
+        why = f"within {TIE:.0%} of {figure(leader, measure)}"
+        if not is_close(best, value(last, measure)):
+            why = f"as the noise of the repeats covers {both(leader, last, measure)}"
         who = names((each.setup for each in (leader, *tied)), among=(each.setup for each in (leader, *tied, *beaten)))
-        text = f"{'they also' if is_again else who} tie for {prize}{where}, within {why} of {figure(leader, measure)}"
+        text = f"{'they also' if is_again else who} tie for {prize}{where}, {why}"
     else:
         text = f"{'it also' if is_again else name(leader)} has {prize}{where}, {figure(leader, measure)}"
     if not beaten:
@@ -82,7 +85,7 @@ def verdict(ranking: Ranking, prize: str, with_loads: bool = False, after: Ranki
     is_same_rival = is_again and after and after.beaten and after.beaten[0].setup is rival.setup
     other = "the next" if is_same_rival and len(beaten) > 1 else name(rival)
     there = f" at {rival.load_text}" * (rival.load_text != leader.load_text)
-    text += f", {'which is ' * bool(tied and theirs)}{against(best, theirs)} {other} ({number(theirs)}{there})"
+    text += f", {'the best being ' * bool(tied and theirs)}{against(best, theirs)} {other} ({number(theirs)}{there})"
     if {leader.setup.cuda_graphs, rival.setup.cuda_graphs} == {True, False}:
         text += f"; but only {name(leader if leader.setup.cuda_graphs else rival)} had CUDA graphs"
     return f"{text}."

@@ -119,7 +119,11 @@ def _cells(point: Measured, shown: Iterable[Measure]) -> dict[str, str | None]:
 
 
 def _of_points(
-    title: str, points: list[Measured], cells: Callable[[Measured], Row], note: str = "", best: Iterable[Measured] = ()
+    title: str,
+    points: list[Measured],
+    rows: Callable[[Measured], list[Row]],
+    note: str = "",
+    best: Iterable[Measured] = (),
 ) -> Table | None:
     setups, starred = list(by_setup(points)), set(best)
     is_mixed, kinds = _is_mixed(setups), {point.result.load_kind for point in points}
@@ -129,18 +133,18 @@ def _of_points(
         load = "* " * (point in starred) + (point.load_text if heading == "load" else point.result.load)
         return _keys(point.setup) | {heading: load, "": marks(point, is_mixed)}
 
-    return _table(title, ((keys(point), cells(point)) for point in points), setups, note)
+    return _table(title, ((keys(point), row) for point in points for row in rows(point)), setups, note)
 
 
 def figures(title: str, points: list[Measured], shown: Sequence[Measure], note: str = "") -> Table | None:
-    return _of_points(title, points, lambda point: _cells(point, shown), note)
+    return _of_points(title, points, lambda point: [_cells(point, shown)], note)
 
 
 def results(points: list[Measured]) -> Table | None:
     """Like all that take points, of one scenario."""
     best = [each for each in best_points(points) if len(points) > len(by_setup(points))]
     note = f"* the best point{' of its set-up' * (len(by_setup(points)) > 1)}" * bool(best)
-    return _of_points("Results", points, lambda point: _cells(point, measures.MAIN), note, best)
+    return _of_points("Results", points, lambda point: [_cells(point, measures.MAIN)], note, best)
 
 
 def ranking(points: list[Measured]) -> Table | None:
@@ -160,7 +164,7 @@ def ranking(points: list[Measured]) -> Table | None:
     has_slo = any(point.result.goodput for point in points)
     best = sorted(best_points(points), key=rank, reverse=True)
     title = "Each set-up at its best point" if len(points) > len(by_setup(points)) else "The set-ups in order"
-    return _of_points(title, best, cells, note * has_slo)
+    return _of_points(title, best, lambda point: [cells(point)], note * has_slo)
 
 
 def side_by_side(points: list[Measured]) -> Iterator[Table]:
@@ -177,18 +181,21 @@ def side_by_side(points: list[Measured]) -> Iterator[Table]:
 
 
 def repeats(points: list[Measured]) -> Table | None:
-    def cells(point: Measured) -> Row:
-        found = {"\nrepeats": str(point.result.repeats)}
-        for metric, spread in point.result.spread.items():
-            title, (low, high) = METRICS[metric].title + " ms" * ("Ms." in metric), map(number, spread.ci95)
-            found[f"{title}\nmedian"] = number(spread.median)
-            found[f"{title}\nmean ± stdev"] = f"{number(spread.mean)} ± {number(spread.stdev)}"
-            found[f"{title}\n95% interval"] = f"{low} to {high}"
-            found[f"{title}\nCV"] = percent(spread.cv)
-        return found
+    def rows(point: Measured) -> list[Row]:
+        return [
+            {
+                "figure": METRICS[metric].title + ", ms" * ("Ms." in metric),
+                "repeats": str(point.result.repeats),
+                "median": number(spread.median),
+                "mean ± stdev": f"{number(spread.mean)} ± {number(spread.stdev)}",
+                "95% interval": " to ".join(map(number, spread.ci95)),
+                "CV": percent(spread.cv),
+            }
+            for metric, spread in point.result.spread.items()
+        ]
 
     note = "Of each repeat's own figure. The other tables pool the requests of all repeats."
-    return _of_points("Repeats", [point for point in points if point.result.spread], cells, note)
+    return _of_points("Repeats", [point for point in points if point.result.spread], rows, note)
 
 
 def scoreboards(setups: list[Setup]) -> Iterator[Table]:

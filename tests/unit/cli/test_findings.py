@@ -69,7 +69,11 @@ def test_winners_meet_at_the_same_load():
     [
         ([103], [100], "a and b tie for the most throughput, within 3% of 51.5 output tokens/s."),
         ([104], [100], "a has the most throughput, 52.0 output tokens/s, 4.0% more than b (50.0)."),
-        ([90, 110, 130], [80, 100, 120], "a and b tie for the most throughput, within the noise of 55.0"),
+        (
+            [90, 110, 130],
+            [80, 100, 120],
+            "tie for the most throughput, as the noise of the repeats covers 55.0 against 50.0",
+        ),
         ([109, 110, 111], [99, 100, 101], "a has the most throughput, 55.0 output tokens/s, 10% more than b (50.0)."),
     ],
 )
@@ -152,7 +156,7 @@ def test_the_cheapest_must_meet_the_slo():
     offers = {"slow": (point(900, 300), 1), "dear": (point(200), 7.2), "fair": (point(100), 1.8)}
     cells = [entry(name, made, slo=SLO, cost=priced(price)) for name, (made, price) in offers.items()]
     assert said(findings.cheapest, *cells) == [
-        "Per token, fair has the lowest cost within the SLO, 10.0 USD/1M tokens, 50% less than dear (20.0)."
+        "Per token, fair has the lowest cost within the SLO, 10.0 USD/1M good tokens, 50% less than dear (20.0)."
     ]
 
 
@@ -179,7 +183,7 @@ def test_a_point_above_a_searchs_answer_does_not_count():
     )
     searched = with_status(swept, results=[answer.replace(search_answer=True), lucky], searches=[search])
     assert said(findings.cheapest, searched) == [
-        "The lowest cost within the SLO is 10.0 USD/1M tokens, at concurrency 1."
+        "The lowest cost within the SLO is 10.0 USD/1M good tokens, at concurrency 1."
     ]
     assert "Found 1." in said(findings.winners, searched)
 

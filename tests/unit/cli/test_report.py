@@ -69,9 +69,8 @@ def test_timeouts_are_counted_apart_and_what_was_not_measured_has_no_column():
 
 
 def test_repeats_have_their_median_interval_and_cv():
-    (row,) = records(tables.repeats(points_of(setups(entry("a", *repeated(180, 200, 220))))))
-    figures = [row[f"output tokens/s {each}"] for each in ("median", "mean ± stdev", "95% interval", "CV")]
-    assert figures == ["100", "100 ± 10.0", "75.2 to 125", "10%"]
+    first, *_ = tables.repeats(points_of(setups(entry("a", *repeated(180, 200, 220))))).rows
+    assert first == ["1", "output tokens/s", "3", "100", "100 ± 10.0", "75.2 to 125", "10%"]
 
 
 def test_an_interval_follows_a_figure_into_its_cost():
