@@ -64,7 +64,7 @@ def main(
                 case "import":
                     imported.run(rig)
                 case "report":
-                    large_report.run(Path(scratch, "suite"), scale, runs)
+                    large_report.run(rig, runs)
             print(f"bench: {part} took {time.monotonic() - started:.0f} s", file=sys.stderr)
     if table.failures:
         sys.exit(f"bench: no figures for {', '.join(table.failures)}")

@@ -1,15 +1,12 @@
 """`inferbench report` on a stored suite of 300 cells and a million requests. The figures in it are made up."""
 
-import os
-import subprocess
 import sys
-import time
 from datetime import UTC, datetime, timedelta
 from pathlib import Path
 
 import numpy as np
 import table
-from rig import BenchError
+from rig import Rig, run_client
 
 from inferbench_core import suite_verdict, verdict
 from inferbench_core.cells import Cell
@@ -23,6 +20,7 @@ from inferbench_core.suite_status import SuiteStatus
 from inferbench_loadgen.artifacts import layout
 from inferbench_loadgen.artifacts.folder import DiskFolder
 
+INFERBENCH = Path(sys.executable).with_name("inferbench")
 REQUESTS = 1_000_000
 TOKENS = 128
 START = datetime(2030, 1, 1, tzinfo=UTC)
@@ -43,8 +41,9 @@ SPEC = {
 }
 
 
-def run(folder: Path, scale: float, runs: int) -> None:
-    cells, requests = write_suite(folder, round(REQUESTS * scale))
+def run(rig: Rig, runs: int) -> None:
+    folder, report = rig.folder / "suite", rig.folder / "report"
+    cells, requests = write_suite(folder, rig.scaled(REQUESTS))
     table.head(f"A report of {cells} cells and {requests:,} requests", COLUMNS)
     for _ in range(runs):
         reading_s = None
@@ -56,23 +55,11 @@ def run(folder: Path, scale: float, runs: int) -> None:
             "html --slo": ["--format", "html", "--slo", "ttft=200ms,tpot=30ms"],  # which scores each request again
         }.items():
             with table.attempt(name):
-                wall_s, cpu_s, peak_mib = _cost(folder, *options, "-o", folder / "report")
+                usage = run_client(rig, [INFERBENCH, "report", folder, *options, "-o", report], report)
+                wall_s, size_kib = usage.times_s[-1] - usage.times_s[0], report.stat().st_size / 1024
                 reading_s = reading_s or wall_s
-                size_kib = (folder / "report").stat().st_size / 1024
-                figures = f"{wall_s:.1f}", f"{cpu_s:.1f}", f"{peak_mib:.0f}", f"{size_kib:,.0f}"
+                figures = f"{wall_s:.1f}", f"{usage.cpu_s[-1]:.1f}", f"{usage.peak_mib:.0f}", f"{size_kib:,.0f}"
                 table.row(COLUMNS, [name, *figures, table.ratio(wall_s, reading_s)])
-
-
-def _cost(*arguments: str | Path) -> tuple[float, float, float]:
-    started = time.monotonic()
-    command = [Path(sys.executable).with_name("inferbench"), "report", *arguments]
-    with subprocess.Popen(command, stderr=subprocess.PIPE, text=True) as process:
-        assert process.stderr
-        errors = process.stderr.read()
-        _, status, usage = os.wait4(process.pid, 0)
-    if status:
-        raise BenchError(errors)
-    return time.monotonic() - started, usage.ru_utime + usage.ru_stime, usage.ru_maxrss / 1024
 
 
 def write_suite(path: Path, requests: int) -> tuple[int, int]:

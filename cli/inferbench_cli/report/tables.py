@@ -68,7 +68,7 @@ class Table:
         return not self.frame.index.names[-1] and row[self.key_count - 1].startswith(INVALID)
 
     def is_bad(self, text: str) -> bool:
-        return text.startswith(f"{INVALID}:") or (self.kind == "outcomes" and not text.startswith(("ran", NO_VALUE)))
+        return self.kind == "outcomes" and not text.startswith(("ran", NO_VALUE))
 
 
 def overall(setups: list[Setup]) -> list[Table]:

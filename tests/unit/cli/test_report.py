@@ -4,9 +4,11 @@ import subprocess
 import sys
 from dataclasses import replace
 from html import unescape
+from unittest.mock import patch
 from xml.etree import ElementTree
 
 import numpy as np
+import pandas as pd
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
@@ -162,6 +164,14 @@ def test_the_page_has_each_chart_with_its_units_and_marks(pictures):
 def test_names_and_logs_stay_text_in_the_page(page):
     assert "<img src=x" not in page and "\x1b" not in page
     assert unescape(page).count(MARKUP) > 10
+
+
+def test_a_figures_cell_stays_text_too():
+    table = tables.Table(
+        "", pd.DataFrame({"a": ["<i>"], "b": ["<i>"]}, pd.MultiIndex.from_arrays([["<i>"]], names=["<i>"]))
+    )
+    with patch.object(tables, "capacity", return_value=table):
+        assert html.render(study(replace(entry("a"), status=Status()))).count("&lt;i&gt;") == 4
 
 
 def test_many_set_ups_at_one_load_are_bars_with_the_invalid_last():
