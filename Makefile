@@ -2,7 +2,7 @@ PYTHON ?= python3
 BIN := .venv/bin
 INSTALLED := .venv/installed
 
-.PHONY: help demo studies test lint test-unit test-integration test-cluster chaos bench format generate lock
+.PHONY: help demo studies test lint test-unit test-integration test-cluster chaos bench bench-operator format generate lock
 .NOTPARALLEL:
 
 help: ## List the targets
@@ -43,6 +43,9 @@ chaos: $(INSTALLED) ## Inject every fault at every moment of a run, on the embed
 
 bench: $(INSTALLED) ## Hold the load generator against the truth and its peers; needs two idle cores. Try ARGS=--help
 	PYTHONPATH=hack $(BIN)/python benchmarks/bench.py $(ARGS)
+
+bench-operator: $(INSTALLED) ## Time the operator on the embedded cluster, and load it with 1,000 finished benchmarks
+	PYTHONPATH=tests hack/cluster during $(BIN)/python benchmarks/operator_speed.py $(ARGS)
 
 format: $(INSTALLED) ## Format the code
 	$(BIN)/ruff check --fix-only .

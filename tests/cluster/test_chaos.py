@@ -82,8 +82,8 @@ def test_no_fault_breaks_a_promise(cluster, operator_namespace, stand_in_exporte
         except Exception:
             came_at, outcome = moment, "BROKEN"
             broken.append(f"{fault.name} at {moment}: {traceback.format_exc()}")
-        if is_whole:
-            print(f"{fault.name}, {came_at}: {outcome} after {time.monotonic() - began_s:.0f} s", flush=True)
+
+        print(f"{fault.name}, {came_at}: {outcome} after {time.monotonic() - began_s:.0f} s", flush=True)
 
     with ThreadPoolExecutor(1) as in_turn, ThreadPoolExecutor(SIDE_BY_SIDE) as side_by_side:
         for fault, moment in plan:

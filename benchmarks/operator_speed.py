@@ -1,0 +1,144 @@
+"""How long the operator lets a GPU idle, and what finished benchmarks cost it. Run it with `make bench-operator`."""
+
+import json
+import os
+import statistics
+import threading
+import time
+from concurrent.futures import ThreadPoolExecutor
+from datetime import timedelta
+from itertools import pairwise
+
+import click
+
+from inferbench_core.schema import Json
+from inferbench_operator import store
+from support.kube import Cluster, Namespace, manifest
+from support.specs import scenario, simulated
+from support.system import ROOT, eventually
+
+# Nine points, as in a usual sweep. Each is a burst, so the engine is idle from the end of its window.
+SPEC = simulated(
+    *(scenario(f"burst-{size}", concurrency=[size], requests=size) for size in range(1, 10)),
+    gpu={"model": "A30"},
+    slo={"ttft": "1s"},
+)
+IDLE_S = 20
+
+
+def first_seen(namespace: Namespace, name: str) -> dict[str, float]:
+    """Fills in, as a watch reports them, when the engine's pod is ready and when it is being deleted."""
+    moments: dict[str, float] = {}
+    query = {"watch": "1", "labelSelector": f"inferbench.dev/benchmark={name},inferbench.dev/role=engine"}
+
+    def watch() -> None:
+        with namespace.cluster.http.stream("GET", namespace.path("pods"), params=query) as events:
+            for line in events.iter_lines():
+                pod = json.loads(line)["object"]
+                if any(each["ready"] for each in pod["status"].get("containerStatuses", [])):
+                    moments.setdefault("ready", time.time())
+                if "deletionTimestamp" in pod["metadata"]:
+                    moments["deleted"] = time.time()
+                    return
+
+    threading.Thread(target=watch, daemon=True).start()
+    return moments
+
+
+def idle_seconds(namespace: Namespace, name: str) -> tuple[float, list[float], float]:
+    moments = first_seen(namespace, name)
+    namespace.apply(SPEC, name)
+    eventually(lambda: "deleted" in moments)
+    stored = [
+        store.read_measurement(each).measurement for each in namespace.children("configmaps", "measurement", name)
+    ]
+    windows = sorted(
+        (each.started_at.timestamp(), (each.started_at + timedelta(microseconds=each.window_us)).timestamp())
+        for each in stored
+    )
+    between_s = [later[0] - earlier[1] for earlier, later in pairwise(windows)]
+    return windows[0][0] - moments["ready"], between_s, moments["deleted"] - windows[-1][1]
+
+
+def add_finished(namespace: Namespace, numbers: range, status: Json) -> None:
+    def add(number: int) -> None:
+        http, path = namespace.cluster.http, namespace.path(namespace.plural)
+        created = http.post(path, json=manifest(SPEC, f"old-{number}")).raise_for_status().json()
+        http.put(f"{path}old-{number}/status", json=created | {"status": status}).raise_for_status()
+
+    with ThreadPoolExecutor(4) as pool:
+        list(pool.map(add, numbers))
+
+
+def scale(operator: Namespace, replicas: int) -> None:
+    operator.kubectl("scale", "deployment/inferbench", "--replicas", str(replicas))
+    operator.kubectl("rollout", "status", "deployment/inferbench")
+    eventually(lambda: len(operator.cluster.http.get(operator.path("pods")).json()["items"]) == replicas)
+
+
+def metrics(operator: Namespace) -> str:
+    (pod,) = operator.cluster.http.get(operator.path("pods")).json()["items"]
+    return str(operator.cluster.http.get(operator.path("pods", f"{pod['metadata']['name']}:8082/proxy/metrics")).text)
+
+
+def value(page: str, name: str) -> float:
+    return sum(float(line.rpartition(" ")[2]) for line in page.splitlines() if line.startswith(name))
+
+
+def at_rest(namespace: Namespace, operator: Namespace, count: int) -> list[float]:
+    """CPU seconds until all are listed, MiB, passes while idle, and seconds until a new one has its Job."""
+    scale(operator, 1)
+    while value(page := metrics(operator), "inferbench_benchmark_info") < count:
+        time.sleep(1)
+    time.sleep(IDLE_S)
+    later = metrics(operator)
+    # Every write is made in a pass.
+    passes = value(later, "inferbench_operator_reconciles_total") - value(page, "inferbench_operator_reconciles_total")
+    began_s = time.monotonic()
+    namespace.cluster.http.post(namespace.path(namespace.plural), json=manifest(SPEC, "new")).raise_for_status()
+    eventually(lambda: namespace.children("jobs", name="new"))
+    start_s = time.monotonic() - began_s
+    namespace.kubectl("delete", "ibench/new", "--cascade=foreground")
+    scale(operator, 0)
+    cpu_s, resident = value(page, "process_cpu_seconds_total"), value(later, "process_resident_memory_bytes")
+    return [cpu_s, resident / 2**20, passes, start_s]
+
+
+@click.command(help=__doc__)
+@click.option("--runs", type=click.IntRange(1), default=5, show_default=True)
+def main(runs: int) -> None:
+    cluster = Cluster(os.environ["KUBECONFIG"])
+    namespace, operator = cluster.restricted_namespace(), cluster.restricted_namespace()
+    release = ("inferbench", "--namespace", operator.name, "--wait")
+    image = "image.repository=localhost/inferbench,image.tag=dev"
+    cluster.run("helm", "install", *release, ROOT / "charts/inferbench", "--set", image, "--take-ownership")
+    try:
+        firsts, betweens, lasts = zip(*(idle_seconds(namespace, f"run-{each}") for each in range(runs)), strict=True)
+        print(f"{'seconds':<32}median     max")
+        gaps = [gap for run in betweens for gap in run]
+        rows = {
+            "engine ready to first request": list(firsts),
+            "between two points": gaps,
+            "last point to deletion": list(lasts),
+        }
+        for title, values in rows.items():
+            print(f"{title:<32}{statistics.median(values):6.2f}  {max(values):6.2f}")
+
+        status = namespace.finished("run-0")
+        namespace.kubectl("delete", "ibench", "--all", "--cascade=foreground")
+        scale(operator, 0)
+        print("\nfinished  CPU s to list     MiB  passes when idle  s until a new one's Job")
+        figures = {}
+        for before, count in pairwise([0, 0, 100, 1000]):
+            add_finished(namespace, range(before, count), status)
+            cpu_s, memory_mib, passes, start_s = figures[count] = at_rest(namespace, operator, count)
+            print(f"{count:>8}{cpu_s:15.2f}{memory_mib:8.0f}{passes:18.0f}{start_s:25.2f}", flush=True)
+        for column, title in enumerate(("CPU time", "memory")):
+            print(f"{title} at 1,000 is {figures[1000][column] / figures[100][column]:.1f} times that at 100")
+    finally:
+        cluster.http.delete(namespace.path(namespace.plural))
+        cluster.run("helm", "uninstall", *release)
+
+
+if __name__ == "__main__":
+    main()
