@@ -6,6 +6,7 @@ from inferbench_core.schema import Json, Model
 from inferbench_core.status import PastRun, Run, Status
 
 MAX_HISTORY = 10
+INCONCLUSIVE = "Inconclusive"
 
 
 class Reference(Model):
@@ -20,16 +21,28 @@ class Reference(Model):
 
 def flaw(status: Status) -> str | None:
     """Why a run cannot be a baseline, as the rest of a sentence."""
+    if status.run and status.run.passed:
+        return None
     if status.phase != "Succeeded":
         return "failed" if status.phase == "Failed" else "has not finished"
     if not status.holds("Valid"):
         return "is not Valid"
     regression = status.condition("NoRegression")
+    if regression and regression.reason == INCONCLUSIVE:
+        return "could not be told from a regression"
     return "is a regression itself" if regression and regression.status == "False" else None
 
 
 def passed(status: Status) -> bool:
-    return status.holds("Ready") and status.holds("Finished") and not flaw(status)
+    return bool(status.run and status.run.passed)
+
+
+def with_passed(ended: Status) -> Status:
+    """Neither a stricter SLO nor a mistake in a later edit must leave the next run with nothing to be held against."""
+    assert ended.run
+    on_its_merits = ended.replace(run=ended.run.replace(passed=False))
+    has_passed = (ended.holds("Ready") or ended.run.passed) and not flaw(on_its_merits)
+    return ended.replace(run=ended.run.replace(passed=has_passed))
 
 
 def reference_to(status: Status, set_up: Json, title: str, source: str) -> Reference:
@@ -52,12 +65,13 @@ def succeeding(before: Status, run: Run) -> Status:
 def _past(status: Status) -> Iterator[PastRun]:
     run, ready, artifacts = status.run, status.condition("Ready"), status.artifacts
     if run and run.finished_at and ready and status.holds("Finished"):
+        is_halted_since = run.passed and status.phase == "Failed"
         yield PastRun(
             id=run.id,
             started_at=run.started_at,
             finished_at=run.finished_at,
-            ready=ready.status == "True",
-            reason=ready.reason,
+            ready=is_halted_since or ready.status == "True",
+            reason="Succeeded" if is_halted_since else ready.reason,
             image=status.environment.image,
             artifacts=artifacts.url if artifacts and artifacts.state == "Written" else None,
             summary=status.summary,

@@ -2,6 +2,7 @@
 
 import math
 
+from inferbench_core.checks import VOIDING
 from inferbench_core.results import Capacity, Result
 from inferbench_core.scenario import Scenario
 from inferbench_core.scoring import meets_slo
@@ -12,13 +13,14 @@ from inferbench_core.statistics import significant
 def capacity(spec: Spec, best: Result, gpu_count: int) -> Capacity | None:
     scenario = spec.scenario(best.scenario)
     slo, rate = spec.slo_of(scenario), _served_rate(scenario, best)
-    if not (slo and slo.rate and rate and meets_slo(best)):
+    if not (slo and slo.rate and rate and meets_slo(best)) or any(each.reason in VOIDING for each in best.warnings):
         return None
     replicas = math.ceil(significant(slo.rate / rate))  # rounded first, so that 2.1 / 0.7 is 3
     return Capacity(
         scenario=best.scenario,
         rate_per_replica=rate,
         replicas=replicas,
+        lower_bound=bool(best.concurrency),
         gpus=replicas * gpu_count or None,
         cost_per_hour=significant(replicas * best.cost.per_hour) if best.cost else None,
     )

@@ -169,8 +169,8 @@ def prompts_reused(evidence: Evidence) -> str | None:
     if not (marked := sum(repeat.totals.marked for repeat in evidence.repeats)):
         return None
     return (
-        f"The dataset has too few different rows, so {marked} requests reused one behind a short mark that keeps it "
-        "out of the prefix cache. Use more rows, or set dataset.reusePrompts to send them as they are."
+        f"{marked} requests sent a row behind a short mark that keeps it out of the prefix cache, as the dataset has "
+        "too few different rows or the endpoint may have seen them. Set dataset.reusePrompts to send them as they are."
     )
 
 

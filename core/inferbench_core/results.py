@@ -227,6 +227,8 @@ class Capacity(Model):
     """The requests a second that one engine served within the SLO."""
     replicas: int
     """How many such engines `slo.rate` needs, if they scale linearly."""
+    lower_bound: bool = False
+    """It is from a closed loop, where no requests arrive in a bunch. Real traffic needs more: measure at a `rate`."""
     gpus: int | None = None
     """Their GPUs together."""
     cost_per_hour: float | None = None

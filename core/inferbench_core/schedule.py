@@ -57,6 +57,11 @@ def awaited_slot(schedule: str | None, known: datetime | None, now: datetime) ->
     return known if known and known <= coming and last_slot(schedule, known) == known else coming
 
 
+def run_id_at(slot: datetime, written: object) -> str:
+    """What a slot makes of the spec's `runId`."""
+    return " ".join(str(word) for word in (written, f"{slot:%Y-%m-%dT%H:%MZ}") if word is not None)
+
+
 def due_slot(status: Standing, spec: Scheduled, now: datetime) -> datetime | None:
     """The last of the slots that have passed, once nothing keeps a run from taking it."""
     awaited = awaited_slot(spec.schedule, status.next_run_at, now)

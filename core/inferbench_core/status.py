@@ -43,6 +43,8 @@ class Run(Model):
     """When it last went on after a suspension."""
     suspended_seconds: int = 0
     """How long its ended suspensions took. They do not count against `timeout`."""
+    passed: bool = False
+    """It was `Ready`, and so is the next run's baseline. Only a verdict against its own figures takes that back."""
     last_passed: str | None = None
     """The last run before this one that passed."""
     energy_joules: float | None = None

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from datetime import datetime
 
 from inferbench_core import conditions, regression
-from inferbench_core.baseline import Reference
+from inferbench_core.baseline import Reference, with_passed
 from inferbench_core.causes import refusal
 from inferbench_core.checks import DISQUALIFYING, VOIDING
 from inferbench_core.conditions import Activity, Finding
@@ -53,7 +53,7 @@ def finished(
     required = [finding for kind, finding in judged.items() if kind in spec.require]
     if spec.artifacts and status.artifacts and status.artifacts.state == "Failed":
         required.append(Finding("False", "ArtifactsFailed", str(status.artifacts.message)))
-    return conditions.ended(status, _outcome(status, judged), judged, required, now)
+    return with_passed(conditions.ended(status, _outcome(status, judged), judged, required, now))
 
 
 def halted(status: Status, spec: Spec | None, cause: Failure, now: datetime) -> Status:

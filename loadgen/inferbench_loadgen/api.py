@@ -68,6 +68,7 @@ class Service:
         app.router.add_get("/measurement", self._get_measurement)
         app.router.add_post("/redaction", self._post_redaction)
         app.router.add_get("/baseline", self._get_baseline)
+        app.router.add_put("/parts", self._put_parts)
         app.router.add_put("/archive", self._put_archive)
         return app
 
@@ -160,6 +161,12 @@ class Service:
         if not self._state.ready:
             raise web.HTTPNotFound(text="not fetched yet")
         return web.json_response(text=self._baseline.model_dump_json(exclude_defaults=True))
+
+    async def _put_parts(self, request: web.Request) -> web.Response:
+        """A last try for what the store has refused so far."""
+        if self._archive:
+            await asyncio.to_thread(self._archive.try_flush)
+        return web.Response(status=204)
 
     async def _put_archive(self, request: web.Request) -> web.Response:
         """The run has ended, well or not, so a step that is still going is cancelled."""

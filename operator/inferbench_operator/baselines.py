@@ -22,7 +22,8 @@ async def with_baseline(
 ) -> Snapshot:
     run = seen.status.run
     assert run
-    family = Family(seen.owner, run.last_passed or "" if gate.source == LAST_PASSED else run.id, run.attempt)
+    kept_under = run.last_passed if gate.source == LAST_PASSED else run.id
+    family = Family(seen.owner, kept_under or "", run.attempt)
     name = store.reference_metadata(family, gate.source)["name"]
     for metadata in (child["metadata"] for child in seen.children if child["metadata"]["name"] == name):
         if metadata["uid"] not in known_by_uid and (found := await kube.get("ConfigMap", seen.owner.namespace, name)):

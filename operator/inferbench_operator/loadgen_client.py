@@ -45,6 +45,9 @@ class LoadgenClient:
     async def measurement(self) -> bytes:
         return await self._call("GET", "/measurement", MAX_STORED_BYTES)
 
+    async def flush(self) -> None:
+        await self._call("PUT", "/parts", MAX_STATE_BYTES)
+
     async def close(self, closing: Closing) -> None:
         await self._call("PUT", "/archive", MAX_STATE_BYTES, closing)
 

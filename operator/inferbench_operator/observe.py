@@ -45,6 +45,7 @@ class Memory:
 
     stored_by_uid: dict[str, store.Stored] = field(default_factory=dict)
     baselines_by_uid: dict[str, Reference] = field(default_factory=dict)
+    last_engine_log: Log | None = None
     silent_since_s: float | None = None
     cpu_spans: list[cpu_use.Span] = field(default_factory=list)
     refusal: str | None = None
@@ -159,7 +160,12 @@ async def _with_attempt(context: Context, seen: Snapshot, spec: Spec, memory: Me
         await _note_cpu_use(context.kube, seen, spec, memory)
     else:
         seen = await _with_exporters(context, await _with_nodes(context.kube, seen, spec), spec)
-    return await _with_engine_log(context, seen)
+    seen = await _with_engine_log(context, seen)
+    if not ending.is_archiving(seen.status):
+        memory.last_engine_log = None
+        return seen
+    memory.last_engine_log = seen.engine_log or memory.last_engine_log  # the engine's pod does not wait for the store
+    return replace(seen, engine_log=memory.last_engine_log)
 
 
 async def _with_mount_failures(kube: Kube, seen: Snapshot) -> Snapshot:

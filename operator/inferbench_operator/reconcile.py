@@ -75,6 +75,7 @@ async def _act(context: Context, clients: list[LoadgenClient], seen: Snapshot, a
         case Commit():
             await _commit(context, clients, seen, action, memory)
         case Close(closing):
+            await asyncio.gather(*(client.flush() for client in clients[1:]), return_exceptions=True)
             await clients[0].close(closing)
 
 

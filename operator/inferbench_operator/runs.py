@@ -34,7 +34,8 @@ def lacks_other_benchmark(status: Status, spec: Spec) -> bool:
 
 
 def begin(seen: Snapshot, spec: Spec) -> Decision:
-    if (keeping := _keep_as_baseline(seen)) and not seen.refusal:
+    keeping = _keep_as_baseline(seen)
+    if keeping and not seen.refusal:
         return Decision(seen.status, [keeping])
     slot = None if _is_of_another_spec(seen, spec) else schedule.due_slot(seen.status, spec, seen.now)
     run = Run(
@@ -45,6 +46,8 @@ def begin(seen: Snapshot, spec: Spec) -> Decision:
         started_at=seen.now,
     )
     status = baseline.succeeding(seen.status, run).replace(observed_generation=seen.generation)
+    if keeping and status.run and seen.status.run and (older := seen.status.run.last_passed):
+        status = status.replace(run=status.run.replace(last_passed=older))  # better than one that is not stored
     accepted = Activity("Pending", "Accepted", f"Starting run {run.id}.")
     return Decision(verdict.ongoing(status, resolve(spec), [], accepted, seen.now))
 

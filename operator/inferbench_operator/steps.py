@@ -3,7 +3,7 @@
 import math
 from typing import NamedTuple
 
-from inferbench_core import artifacts, launch
+from inferbench_core import artifacts, launch, schedule
 from inferbench_core.conditions import Activity
 from inferbench_core.measurement import Point
 from inferbench_core.planning import most_measurements
@@ -57,6 +57,8 @@ def _plan(seen: Snapshot, spec: Spec) -> RunPlan:
     assert seen.status.run
     folders = artifacts.folders_of(seen.resource.get("metadata", {}) | {"name": seen.owner.name})
     kept = artifacts.planned(spec, folders, seen.status.run)
+    if slot := seen.status.run.scheduled_for:  # so that an endpoint gets fresh prompts
+        spec = spec.replace(run_id=schedule.run_id_at(slot, spec.run_id))
     return RunPlan(
         benchmark=seen.owner.name,
         namespace=seen.owner.namespace,

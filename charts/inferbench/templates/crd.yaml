@@ -1465,6 +1465,10 @@ spec:
                   suspendedSeconds:
                     description: 'How long its ended suspensions took. They do not count against `timeout`. Default: `0`.'
                     type: integer
+                  passed:
+                    description: It was `Ready`, and so is the next run's baseline. Only a verdict against its own figures
+                      takes that back.
+                    type: boolean
                   lastPassed:
                     type: string
                     description: The last run before this one that passed.
@@ -1698,6 +1702,10 @@ spec:
                     replicas:
                       description: How many such engines `slo.rate` needs, if they scale linearly.
                       type: integer
+                    lowerBound:
+                      description: 'It is from a closed loop, where no requests arrive in a bunch. Real traffic needs more:
+                        measure at a `rate`.'
+                      type: boolean
                     gpus:
                       type: integer
                       description: Their GPUs together.

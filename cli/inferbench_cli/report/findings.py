@@ -167,7 +167,8 @@ def sizing(setups: list[Setup]) -> Iterator[Finding]:
         ]
         for (rate, currency), some in grouped(needs, lambda pair: _demand(*pair)).items():
             setup, need = min(some, key=lambda pair: (pair[1].cost_per_hour or 0, pair[1].gpus or 0, pair[1].replicas))
-            parts = [f"{counted(need.replicas, 'replica')} at {number(need.rate_per_replica)} requests/s each"]
+            replicas = "at least " * need.lower_bound + counted(need.replicas, "replica")
+            parts = [f"{replicas} at {number(need.rate_per_replica)} requests/s each"]
             parts += [counted(need.gpus, "GPU")] if need.gpus else []
             parts += [f"{need.cost_per_hour:,.2f} {currency} an hour"] if need.cost_per_hour else []
             who = f" the least with {setup.label}:" * (len(some) > 1) or f", with {setup.label}," * (len(setups) > 1)

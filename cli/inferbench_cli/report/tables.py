@@ -264,7 +264,7 @@ def capacity(setups: list[Setup]) -> Table | None:
             found.setdefault(need.scenario, {}).update(
                 {
                     "a replica serves\nrequests/s": number(need.rate_per_replica),
-                    "replicas": str(need.replicas),
+                    "replicas": "at least " * need.lower_bound + str(need.replicas),
                     "GPUs": str(need.gpus) if need.gpus else None,
                     f"price\n{price and price.currency}/h": f"{need.cost_per_hour:,.2f}"
                     if need.cost_per_hour

@@ -12,9 +12,10 @@ spec:
         workload:
           synthetic: {inputTokens: 512, outputTokens: 128}
         load: {concurrency: [1, 16, 64], duration: 1m}
-    repeats: 3
+    repeats: 5
     baseline: {from: lastPassed}
-    timeout: 1h
+    pendingTimeout: 30m
+    timeout: 90m
   matrix:
     - {name: engine, field: engine.type, values: [vllm, sglang]}
     - {name: gpu, field: gpu.model, values: [A10G, L40S]}

@@ -39,6 +39,9 @@ class Archive:
     def keep(self, measurement: Measurement, pod: int) -> None:
         """A store that is away stops no run: the part is written with the next one."""
         self._unwritten[_part_name(measurement.point, measurement.attempt, pod)] = encode(measurement)
+        self.try_flush()
+
+    def try_flush(self) -> None:
         try:
             self._flush()
         except OSError as error:

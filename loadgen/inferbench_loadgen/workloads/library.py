@@ -48,15 +48,16 @@ class Library:
 
     def script(self, scenario: Scenario, assignment: Assignment) -> Script:
         spec, point, workload = self._spec, assignment.point, scenario.workload
-        # An endpoint outlives an attempt, and may still have the prompts of an interrupted point in its cache.
+        # An endpoint may still have the prompts of an earlier run, or of an interrupted point, in its cache.
         attempt = assignment.attempt if spec.endpoint else 1
-        fresh = f"{spec.seed}/{point.title}/{point.repeat}/{attempt}"
+        rerun = f" in run {spec.run_id}" if spec.endpoint and spec.run_id is not None else ""
+        fresh = f"{spec.seed}{rerun}/{point.title}/{point.repeat}/{attempt}"
         if source := workload.dataset:
             assert self._count_tokens
             shelf, readers = self._shelves[self._reading(source)], self._readers(source)
             needs = [spec.scenario(name).load.requests or len(shelf) for name, _ in readers]
             own = dataset.share_out(len(shelf), needs)[readers.index((scenario.name, point.step or point))]
-            return dataset.script(source, shelf, self._count_tokens, fresh, own, attempt > 1)
+            return dataset.script(source, shelf, self._count_tokens, fresh, own, attempt > 1 or bool(rerun))
         assert self._prose
         if not workload.synthetic:
             return replay.script(self.traces[scenario.name], self._prose, fresh)
@@ -64,7 +65,9 @@ class Library:
         pool = workload.synthetic.pool and f"{spec.seed}/pool {workload.synthetic.pool}/{pool_repeat}"
         lengths = pool or f"{spec.seed}/{scenario.name}/{point.repeat}"
         return synthetic.script(
-            workload.synthetic, self._prose, synthetic.Seeds(fresh, pool or fresh, f"{lengths}/lengths")
+            workload.synthetic,
+            self._prose,
+            synthetic.Seeds(fresh, pool + rerun if pool else fresh, f"{lengths}/lengths"),
         )
 
     def close(self) -> None:

@@ -10,6 +10,7 @@ from inferbench_core import launch
 from inferbench_core.cells import Cell, expand, resource_of
 from inferbench_core.mistakes import ManifestError
 from inferbench_core.planning import resolve, spec_hash
+from inferbench_core.schedule import run_id_at
 from inferbench_core.schema import Json
 from inferbench_core.spec import GROUP
 from inferbench_core.status import Status
@@ -32,8 +33,7 @@ class Wanted:
     def written(self) -> Json:
         if not self.slot:
             return self.cell.written
-        words = [self.cell.written.get("runId"), f"{self.slot:%Y-%m-%dT%H:%MZ}"]
-        return self.cell.written | {"runId": " ".join(str(word) for word in words if word is not None)}
+        return self.cell.written | {"runId": run_id_at(self.slot, self.cell.written.get("runId"))}
 
     @cached_property
     def measured_hash(self) -> str:

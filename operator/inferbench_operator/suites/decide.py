@@ -4,7 +4,6 @@ from dataclasses import dataclass, field
 from datetime import datetime
 
 from inferbench_core import conditions, schedule, suite_verdict
-from inferbench_core.conditions import Activity
 from inferbench_core.schema import Json
 from inferbench_core.status import Failure, Status
 from inferbench_core.suite_spec import SuiteSpec
@@ -76,20 +75,19 @@ def _statuses(seen: Snapshot) -> dict[str, Status]:
     }
     absent = _absent_hardware(seen, found)
     refusals = _lasting_refusals(seen) | seen.refusals
+    listed = {cell.name for cell in seen.status.cells}  # a new cell starts a new run, and gets its own chance
     for wanted in seen.wanted:
         name, child = wanted.cell.name, seen.children.get(wanted.cell.name)
-        if is_passing(refusal := refusals.get(name, "")):
-            found[name] = conditions.busy(Status(), Activity("Pending", "Refused", refusal), {}, seen.now)
-        elif refusal:
-            found[name] = conditions.failed(Status(), Failure(reason=CELL_REFUSED, message=refusal), {}, seen.now)
-        elif name not in found and wanted.hardware in absent and not (child and child.is_active):
+        if name in refusals:
+            found[name] = _failed(CELL_REFUSED, refusals[name], seen.now)
+        elif name in listed and name not in found and wanted.hardware in absent and not (child and child.is_active):
             message = f"Not started, as {absent[wanted.hardware]} waited in vain for the same nodes."
-            found[name] = conditions.failed(Status(), Failure(reason="PendingTimeout", message=message), {}, seen.now)
+            found[name] = _failed("PendingTimeout", message, seen.now)
     return found
 
 
-def is_passing(refusal: str) -> bool:
-    return "exceeded quota" in refusal
+def _failed(reason: str, message: str, now: datetime) -> Status:
+    return conditions.failed(Status(), Failure(reason=reason, message=message), {}, now)
 
 
 def _lasting_refusals(seen: Snapshot) -> dict[str, str]:
@@ -99,39 +97,45 @@ def _lasting_refusals(seen: Snapshot) -> dict[str, str]:
 
 
 def _absent_hardware(seen: Snapshot, statuses: dict[str, Status]) -> dict[str, str]:
-    """What a cell's engine timed out waiting for and no cell got, with that cell's title."""
+    """What a cell's engine waited for in vain during this run of the suite, and no cell got; with that cell's title."""
     started = [(each, statuses[each.cell.name]) for each in seen.wanted if each.cell.name in statuses]
     present = {each.hardware for each, status in started if status.environment.node}
+    began_at = seen.status.run.started_at if seen.status.run else seen.now
+
+    def timed_out(status: Status) -> bool:
+        run, reason = status.run, status.failure and status.failure.reason
+        is_recent = run and run.engine_pod_uid and run.finished_at and run.finished_at >= began_at
+        return bool(is_recent) and reason in ("PendingTimeout", "Timeout")
+
     return {
-        each.hardware: each.cell.title
-        for each, status in started
-        if status.failure and status.failure.reason == "PendingTimeout" and status.run and status.run.engine_pod_uid
-        if each.hardware not in present
+        each.hardware: each.cell.title for each, status in started if timed_out(status) and each.hardware not in present
     }
 
 
 def _writes(seen: Snapshot, suite: SuiteSpec, statuses: dict[str, Status]) -> list[Json]:
     finished = {name for name, status in statuses.items() if status.holds("Finished")}
+    refused = {name for name in finished if suite_verdict.reason_of(statuses[name]) == CELL_REFUSED}
     contenders = [_contender(seen, each, statuses) for each in seen.wanted if each.cell.name not in finished]
     allowed = set() if suite.suspend else turns.allowed(contenders, suite.parallelism)
     writes = []
     for wanted in seen.wanted:
         name, child = wanted.cell.name, seen.children.get(wanted.cell.name)
-        is_current = child and child.status_for(wanted)
-        # A child of an earlier run keeps its results until its turn comes.
-        is_concerned = name in allowed or (child and (is_current or child.is_active))
-        is_refused = name in seen.refusals or (
-            name in finished and suite_verdict.reason_of(statuses[name]) == CELL_REFUSED
-        )
         suspended = name not in allowed and name not in finished
-        if is_concerned and not is_refused and not (child and (child.is_deleting or child.is_as(wanted, suspended))):
+        if name not in refused and _needs_writing(wanted, child, name in allowed, suspended):
             writes.append(children.manifest(seen.owner, wanted, child, len(seen.wanted), suspended))
     return sorted(writes, key=lambda each: "suspend" not in each["spec"])  # so that never too many run
 
 
+def _needs_writing(wanted: Wanted, child: Child | None, has_turn: bool, suspended: bool) -> bool:
+    if not child:
+        return has_turn
+    if child.is_deleting or child.is_as(wanted, suspended):
+        return False
+    # One of an earlier run keeps its results until its turn comes.
+    return has_turn or child.is_active or child.status_for(wanted) is not None
+
+
 def _contender(seen: Snapshot, wanted: Wanted, statuses: dict[str, Status]) -> turns.Contender:
     name, child = wanted.cell.name, seen.children.get(wanted.cell.name)
-    if name in seen.refusals:
-        return turns.Contender(name, wanted.hardware, True, "Pending", turns.WAIT_GRACE_S)
     phase = statuses[name].phase if name in statuses else None
     return turns.Contender(name, wanted.hardware, bool(child and child.is_active), phase, seen.waited_s.get(name, 0))

@@ -18,10 +18,9 @@ from inferbench_operator.kube import ApiError, Kube
 from inferbench_operator.publish import publish
 from inferbench_operator.queue import Pause, until
 from inferbench_operator.suites.children import Child, Wanted, checked_cells
-from inferbench_operator.suites.decide import Snapshot, decide, is_passing
+from inferbench_operator.suites.decide import Snapshot, decide
 
 RECHECK_S = 5
-RETRY_REFUSED_S = 15
 
 
 @dataclass
@@ -32,7 +31,7 @@ class SuiteMemory:
     wanted: list[Wanted] = field(default_factory=list)
     children: dict[str, Child] = field(default_factory=dict)
     waiting_since_s: dict[str, float] = field(default_factory=dict)
-    refusals: dict[str, tuple[str, float]] = field(default_factory=dict)  # with when to try again
+    refusals: dict[str, str] = field(default_factory=dict)
 
 
 async def reconcile_suite(kube: Kube, memory: SuiteMemory, namespace: str, name: str) -> Pause | None:
@@ -75,13 +74,12 @@ async def _observe(kube: Kube, resource: Json, memory: SuiteMemory) -> Snapshot:
             memory.expanded_for, memory.refusals = (owner.uid, generation, slot), {}
     except ManifestError as error:
         return replace(seen, problem=Failure(reason="InvalidSpec", message="; ".join(str(error).splitlines())))
-    memory.refusals = {name: each for name, each in memory.refusals.items() if now_s < each[1]}
     return replace(
         seen,
         spec=suite,
         wanted=memory.wanted,
         waited_s={name: now_s - since_s for name, since_s in memory.waiting_since_s.items()},
-        refusals={name: message for name, (message, _) in memory.refusals.items()},
+        refusals=memory.refusals,
     )
 
 
@@ -107,8 +105,7 @@ async def _write(kube: Kube, owner: Owner, manifest: Json, memory: SuiteMemory) 
     except ApiError as error:
         if error.status not in (400, 403, 422) and not (error.status == 409 and await _is_taken(kube, owner, name)):
             raise
-        pause_s = RETRY_REFUSED_S if is_passing(str(error)) else float("inf")
-        memory.refusals[name] = f"The cluster refused its benchmark: {error}", time.monotonic() + pause_s
+        memory.refusals[name] = f"The cluster refused its benchmark: {error}"
 
 
 async def _is_taken(kube: Kube, owner: Owner, name: str) -> bool:

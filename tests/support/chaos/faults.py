@@ -43,9 +43,15 @@ def _a_while(trial):
     time.sleep(trial.chance.uniform(3, 8))
 
 
-def _scale_operator(trial, replicas):
+def _scale_operator(trial, replicas, kills=False):
     path = f"/apis/apps/v1/namespaces/{trial.operator.name}/deployments/inferbench"
+    before = _operator_pods(trial) if kills else []
     trial.http.patch(path, json={"spec": {"replicas": replicas}}, headers=MERGE).raise_for_status()
+    for pod in before:
+        for process in processes_of(pod["metadata"]["uid"]):
+            with contextlib.suppress(psutil.NoSuchProcess):
+                process.kill()
+        trial.http.delete(trial.operator.path("pods", pod["metadata"]["name"]))  # or its restarts would back off
     trial.until(lambda: trial.http.get(path).json()["status"].get("readyReplicas", 0) == replicas)
     trial.until(lambda: len(_operator_pods(trial)) == replicas)
 
@@ -109,11 +115,7 @@ def _evict_engine(trial):
 
 @fault(is_cluster_wide=True)
 def operator_killed(trial):
-    (pod,) = _operator_pods(trial)
-    for process in processes_of(pod["metadata"]["uid"]):
-        process.kill()
-    trial.http.delete(trial.operator.path("pods", pod["metadata"]["name"]))  # or its restarts would back off
-    _scale_operator(trial, 1)
+    _scale_operator(trial, 1, kills=True)
 
 
 @fault(is_cluster_wide=True)
@@ -134,7 +136,7 @@ def operator_runs_twice(trial):
 
 @fault(may_end_as=("Timeout", "ArtifactsFailed"), is_cluster_wide=True, timeout="45s")
 def operator_stays_away(trial):
-    _scale_operator(trial, 0)
+    _scale_operator(trial, 0, kills=True)
     try:
         trial.assert_no_gpu_is_held()
     finally:

@@ -65,7 +65,8 @@ def test_one_repeat_is_taken_to_be_as_noisy_as_the_others():
         ((100, 100, 100), (104, 104, 104), "True"),
         ((100, 100, 100), (106, 106, 106), "False"),
         ((99, 100, 101), (119, 120, 121), "False"),
-        ((70, 100, 130), (90, 120, 150), "True"),
+        ((70, 100, 130), (84, 114, 144), "True"),
+        ((70, 100, 130), (90, 120, 150), "Unknown"),
     ],
 )
 def test_a_regression_passes_both_the_tolerance_and_the_noise(before, after, truth):
@@ -80,10 +81,11 @@ def test_more_comparisons_ask_for_more_evidence():
 
 
 def test_a_pass_says_how_much_the_noise_could_hide():
-    noisy = repeats_with(97, 103)
-    hidden = stats.t.ppf(1 - 0.05 / 3, df=2) * stats.tstd([97, 103]) / 100
-    assert f"noise could hide {hidden:.0%} in TTFT p50" in judged(noisy, noisy)[2]
-    assert [judged(noisy, repeats_with(97 + ms, 103 + ms))[0] for ms in (22, 23)] == ["True", "False"]
+    calm, noisy = repeats_with(99, 101), repeats_with(97, 103)
+    hidden = stats.t.ppf(1 - 0.05 / 3, df=2) * stats.tstd([99, 101]) / 100
+    assert f"noise could hide {hidden:.0%} in TTFT p50" in judged(calm, calm)[2]
+    assert "noise could hide 15% in TTFT p50" in judged(noisy, noisy)[2]
+    assert [judged(noisy, repeats_with(97 + ms, 103 + ms))[0] for ms in (14, 22, 23)] == ["True", "Unknown", "False"]
     assert "noise" not in judged(repeats_with(99, 100, 101), repeats_with(99, 100, 101))[2]
 
 
@@ -204,3 +206,18 @@ def test_noise_rarely_raises_an_alarm_and_a_slowdown_of_15_percent_nearly_always
     rates = simulation["alarm_rates"](simulation["Case"](repeats=5, noise=0.03), trials=100, slowdowns=(0.15,))
     assert rates[0] < 0.05
     assert rates[0.15] >= 0.9
+
+
+def test_a_large_slowdown_that_noise_hides_is_inconclusive_and_no_baseline():
+    slowed = ended(repeats_with(130, 400, 150, 900, 300), as_baseline(repeats_with(99, 100, 101)), baseline={})
+    assert (slowed.condition("NoRegression").reason, slowed.holds("Ready")) == ("Inconclusive", True)
+    assert not baseline.passed(slowed)
+
+
+@pytest.mark.parametrize(("requests", "failed", "truth"), [(600, 100, "False"), (600, 5, "True"), (20, 1, "True")])
+def test_more_failures_are_a_regression_whatever_the_metrics(requests, failed, truth):
+    def run(failed):
+        return [measurement([reply()] * (requests - failed) + [failure()] * failed, 10_000)]
+
+    found, _, message = judged(run(0), run(failed), {"metrics": ["ttftMs.p50"]})
+    assert (found, "16.7% of the requests failed, against 0.0%" in message) == (truth, truth == "False")

@@ -193,4 +193,5 @@ def test_capacity_rests_on_what_was_served(load, duration_ms, demand, per_replic
     replies = [reply(index * 100, [100]) for index in range(10)]
     plain = spec(scenarios=[scenario(**load)], slo=SLO | {"rate": demand})
     (need,) = finished(plain, [measurement(replies, duration_ms, rate=load.get("rate", [None])[0])]).capacity
+    assert need.lower_bound == ("concurrency" in load)
     assert (need.rate_per_replica, need.replicas, need.gpus, need.cost_per_hour) == (per_replica, replicas, None, None)

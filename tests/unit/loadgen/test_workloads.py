@@ -45,6 +45,11 @@ def test_a_seed_gives_the_same_sentences_in_every_version():
     )
 
 
+def test_each_run_against_an_endpoint_has_prompts_of_its_own():
+    assert not set(prompts(spec(runId=1))) & set(prompts(spec(runId=2)))
+    assert sent(spec(gpu={}, runId=1)) == sent(spec(gpu={}, runId=2))
+
+
 def test_no_two_prompts_share_a_cache_block():
     benchmark = spec(scenarios=[scenario(concurrency=[1, 4]), scenario("other", rate=[9, 9.5])], repeats=2)
     found = [each for number in range(8) for warmup in (False, True) for each in prompts(benchmark, number, 50, warmup)]

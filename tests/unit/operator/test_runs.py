@@ -10,7 +10,7 @@ from inferbench_core.engine_log import WITHHELD, Log
 from inferbench_core.mistakes import parse_spec
 from inferbench_core.planning import resolve
 from inferbench_core.protocol import RunPlan
-from inferbench_core.status import StoredArtifacts
+from inferbench_core.status import Failure, StoredArtifacts
 from inferbench_operator import store
 from inferbench_operator.decide import decide
 from inferbench_operator.manifests import loadgen_job
@@ -57,6 +57,27 @@ def test_a_run_that_passed_is_kept_before_the_next_begins_unless_the_cluster_ref
     assert decide(settle(replace(seen, children=[keeping.manifest, plan]))).actions[0] == Delete(plan)
 
 
+@pytest.mark.parametrize(
+    "detour",
+    [
+        {"spec": None, "problem": Failure(reason="InvalidSpec", message="A typo.")},
+        {"spec": edited(slo={"ttft": "1ms"}, require=["SLOMet"])},
+    ],
+)
+def test_an_edit_that_makes_a_passed_run_unready_leaves_it_the_baseline(detour):
+    unready = decide(replace(ended(), generation=2, **detour)).status
+    upgraded = replace(ended(), status=unready, spec=edited(seed=1), generation=3)
+    (keeping,) = decide(upgraded).actions
+    assert (unready.holds("Ready"), len(store.read_reference(keeping.manifest, "").status.results)) == (False, 2)
+    assert decide(replace(upgraded, children=[keeping.manifest])).status.run.last_passed == unready.run.id
+
+
+def test_an_older_baseline_stays_if_the_newer_cannot_be_stored():
+    seen = replace(ended(), spec=edited(seed=1), generation=2, refusal="exceeded quota")
+    status = seen.status.replace(run=seen.status.run.replace(last_passed="older"))
+    assert decide(replace(seen, status=status)).status.run.last_passed == "older"
+
+
 @pytest.mark.parametrize("content", [{}, {"baseline.json.gz": "bm90IGd6aXA="}])
 def test_a_damaged_baseline_is_a_problem(content):
     assert "damaged" in store.read_reference({"binaryData": content}, "lastPassed").problem
@@ -72,6 +93,10 @@ def test_a_slot_starts_a_run_only_once_it_has_come_and_nothing_is_suspended():
     status = decide(replace(seen, **after(days=3))).status
     assert (status.run.scheduled_for, status.next_run_at) == (NOW + timedelta(hours=50), NOW + timedelta(hours=74))
     assert (status.run.id != seen.status.run.id, status.holds("Ready"), status.holds("Finished")) == (True, True, False)
+    (create,) = decide(
+        replace(seen, status=status, plan=None, measurements=[], refusal=None, loadgen_pods=[], **after(days=3))
+    ).actions
+    assert store.read_plan(create.manifest).spec.run_id == "2030-01-03T02:00Z"
 
 
 def test_a_slot_that_passes_during_a_run_waits_for_its_end():

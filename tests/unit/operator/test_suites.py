@@ -2,6 +2,7 @@
 
 import random
 from dataclasses import replace
+from datetime import timedelta
 
 import pytest
 
@@ -60,7 +61,9 @@ class Played:
             status = conditions.ended(status, "Done.", {}, [], NOW)
         elif phase == "Failed":
             failure = Failure(reason=reason, message="It failed.")
-            status = conditions.failed(status.replace(failure=failure), failure, {}, NOW)
+            status = conditions.failed(
+                status.replace(failure=failure, run=status.run.replace(finished_at=NOW)), failure, {}, NOW
+            )
         else:
             status = conditions.busy(status, Activity(phase, reason, "It is busy."), {}, NOW)
         children = self.seen.children | {name: Child(resource, status)}
@@ -132,15 +135,23 @@ def test_a_new_slo_reaches_every_cell_at_once_and_the_verdict_waits_for_them():
     assert (suite.seen.status.observed_generation, suite.seen.status.history) == (2, [])
 
 
-def test_a_refusal_fails_the_cell_for_good_and_a_quota_only_makes_it_wait():
-    suite = Played(suspend=True)
-    suite.edit()
-    refusals = {suite.names["A1"]: "denied by a policy", suite.names["A2"]: "exceeded quota"}
-    suite.step(children={}, refusals=refusals)
-    assert (suite.reasons[:2], suite.active) == (["CellRefused", "Refused"], ["B1"])
+def test_a_refusal_fails_the_cell_until_the_suite_is_edited():
+    suite = Played(gpus="A")
+    suite.step(children={}, refusals={suite.names["A1"]: "exceeded quota"})
     suite.step(refusals={})
     suite.finish()
-    assert suite.reasons == ["CellRefused", "Succeeded", "Succeeded", "Succeeded"]
+    assert (suite.reasons, suite.seen.status.holds("Finished")) == (["CellRefused", "Succeeded"], True)
+    suite.edit(gpus="A", parallelism=2)
+    assert suite.active == ["A1"]
+
+
+def test_a_cell_added_after_a_timeout_gets_its_own_chance():
+    suite = Played(gpus="A", seeds=[1])
+    suite.report("A1", "Failed", "Timeout")
+    suite.step(now=NOW + timedelta(days=30))
+    suite.edit(gpus="A", seeds=[1, 2, 3])
+    suite.report("A2", "Failed", "ImagePullFailed")
+    assert suite.active == ["A3"]
 
 
 def test_a_cell_with_no_image_is_refused_before_any_starts():
