@@ -194,8 +194,8 @@ def test_sizing_names_the_cheapest_fleet():
         for name, count, price in [("a", 100, 1), ("b", 200, 3)]
     ]
     assert said(findings.sizing, *cells) == [
-        "A demand of 40 requests/s takes the least with a: at least 4 replicas at 10.0 requests/s each and 4.00 USD an hour, "
-        "if replicas scale linearly."
+        "A demand of 40 requests/s takes the least with a: at least 4 replicas at 10.0 requests/s each and 4.00 USD an "
+        "hour, if replicas scale linearly."
     ]
 
 
