@@ -1,5 +1,5 @@
 # A real llama-server on a CPU, with one slot and with four. The README's picture is from its report.
-#   inferbench run examples/slots.yaml --claim weights=WEIGHTS --claim tokenizers=TOKENIZERS
+# `inferbench run` needs --claim weights=FOLDER and --claim tokenizers=FOLDER; hack/model.py fetches both.
 apiVersion: inferbench.dev/v1alpha1
 kind: InferenceBenchmarkSuite
 metadata: {name: slots}

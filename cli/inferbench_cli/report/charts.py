@@ -143,7 +143,10 @@ def over_load(
         axes, "y", measure.unit_of(shown[0].result), [*heights, *tops, *limits, *[top] * bool(top)], log_ratio
     )
     lines = f"solid: {measure.name.split()[-1]}; dashed: {dashed.name.split()[-1]}" if dashed else ""
-    return drawing.finished(axes, _short(title, 30), _hint(shown, lines, "bars: 95%" * bool(tops)), mark_of(shown))
+    highest = max(valid(shown) if measure.higher_is_better else (), key=lambda each: value(each, measure), default=None)
+    caption = f"The highest is {name_and_load(highest)}." if highest and styles[highest.setup] is OTHERS else ""
+    hint = _hint(shown, lines, "bars: 95%" * bool(tops))
+    return drawing.finished(axes, _short(title, 30), hint, mark_of(shown), caption)
 
 
 def _are_apart(loads: list[float]) -> bool:

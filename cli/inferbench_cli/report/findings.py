@@ -124,8 +124,9 @@ def _tally(tally: Score, words: dict[str, str]) -> str:
     margin = f", typically with {against(lead, 1)} the next" if (lead := tally.leads.get(first)) else ""
     parts = [f"{words[first]} wins {wins} of {counted(tally.contests, 'comparison')}{margin}"]
     parts += [f"{words[each]} wins {count}" for each, count in rest[:2]]
-    parts += [f"{len(rest) - 2} more win some"] * (len(rest) > 2)
-    return "; ".join(parts + [f"{tally.ties} {'is a tie' if tally.ties == 1 else 'are ties'}"] * bool(tally.ties))
+    parts += ["others win no more than that"] * (len(rest) > 2)
+    parts += [f"{tally.ties} {'is a tie' if tally.ties == 1 else 'are ties'}"] * bool(tally.ties)
+    return "; ".join(parts + ["some wins are shared"] * (tally.wins.total() + tally.ties > tally.contests))
 
 
 def scaling(setups: list[Setup]) -> Iterator[Finding]:

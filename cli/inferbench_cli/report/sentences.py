@@ -68,7 +68,7 @@ def verdict(ranking: Ranking, prize: str, with_loads: bool = False, after: Ranki
     """Such as: a has the most throughput, 120 tokens/s, 20% more than b (100). Names just said are not repeated."""
     measure, leader, tied, beaten = ranking
     best, is_again = value(leader, measure), after and _leaders(after) == _leaders(ranking)
-    loads = listed(each.result.load for each in sorted((leader, *tied), key=lambda point: point.load))
+    loads = listed(each.result.load for each in (leader, *tied))
     where = f" at {leader.result.load_kind} {loads}" * with_loads
     if tied:
         last = tied[-1]

@@ -139,7 +139,9 @@ def test_each_axis_is_judged_with_all_else_equal():
 def test_a_shared_lead_is_no_tie():
     counts = {"a": 200, "b": 200, "c": 100}
     cells = [entry({"engine": each, "seed": seed}, point(count)) for each, count in counts.items() for seed in "12"]
-    assert said(findings.axis_winners, *cells)[1].endswith("2.0 times that of the next; b wins 2.")
+    assert said(findings.axis_winners, *cells)[1].endswith(
+        "2.0 times that of the next; b wins 2; some wins are shared."
+    )
 
 
 def test_scaling_efficiency_compares_the_same_card():

@@ -15,6 +15,8 @@ from hypothesis import strategies as st
 from markdown_it import MarkdownIt
 from rich.cells import cell_len
 
+from inferbench_cli.commands import report as report_command
+from inferbench_cli.inputs import BadInputError
 from inferbench_cli.report import charts, galleries, html, markdown, measures, outline, raw, tables, terminal
 from inferbench_cli.report.setups import points_of, setups_of
 from inferbench_core.manifest import parse_manifest
@@ -253,3 +255,12 @@ def test_any_results_read_without_a_placeholder(cells):
         for index, (shapes, fields) in enumerate(cells)
     ]
     assert not re.search(r"\b(None|nan|inf)\b", markdown.render(study(*entries)))
+
+
+def test_without_the_chart_library_the_page_says_what_to_install(monkeypatch):
+    def missing(name):
+        raise ModuleNotFoundError(name="matplotlib")
+
+    monkeypatch.setattr(report_command, "import_module", missing)
+    with pytest.raises(BadInputError, match=r"html needs matplotlib.*pip"):
+        report_command.FORMATS["html"](STUDY)
