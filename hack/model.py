@@ -20,12 +20,12 @@ TOKENIZER = MODELS / "tokenizers" / "smollm2" / "tokenizer.json"
 
 
 def download(folder: Path) -> None:
-    from huggingface_hub import snapshot_download
+    from huggingface_hub import hf_hub_download
     from huggingface_hub.utils.tqdm import disable_progress_bars
 
     disable_progress_bars()
-    files = ["config.json", "tokenizer.json", "tokenizer_config.json", "model.safetensors"]
-    snapshot_download(MODEL, allow_patterns=files, local_dir=folder)
+    for name in ("config.json", "tokenizer.json", "tokenizer_config.json", "model.safetensors"):
+        hf_hub_download(MODEL, name, local_dir=folder)  # one by one, as a mirror need not list a repository
 
 
 def interleave_rotary_halves(weight: "np.ndarray", heads: int) -> "np.ndarray":
