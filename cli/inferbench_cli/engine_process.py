@@ -4,7 +4,6 @@ import asyncio
 import contextlib
 import os
 import shutil
-import signal
 import socket
 import sys
 import tempfile
@@ -16,6 +15,7 @@ from typing import BinaryIO
 
 import httpx
 
+from inferbench_cli import engine_guard
 from inferbench_cli.inputs import BadInputError
 from inferbench_core import engine_log, launch
 from inferbench_core.adapter import API_KEY_VARIABLE
@@ -29,7 +29,6 @@ from inferbench_loadgen.access import keys_in
 from inferbench_loadgen.errors import LoadgenError, describe
 
 HOST = "127.0.0.1"
-GRACE_S = 5
 READ_LOG_EVERY_S = 2
 
 
@@ -105,14 +104,13 @@ async def start(spec: Spec, log_file: Path, variables: dict[str, str]) -> AsyncI
         _write(Path(folder), command.files)
         key_variable = ADAPTERS[spec.engine.type].key_variable
         with_key = {key_variable: key} if key_variable and spec.engine.api_key_secret else {}
-        with log_file.open("wb") as output:
-            process = await _spawn(command, key, os.environ | with_key | command.environment, output)
-        try:
+        async with engine_guard.guarding(folder, log_file, _keys(spec.engine)) as (mark, watch):
+            environment = os.environ | with_key | command.environment | {engine_guard.MARK_VARIABLE: mark}
+            with log_file.open("wb") as output:
+                process = await _spawn(command, key, environment, output)
+            watch(process.pid)
             url = f"http://{HOST}:{port}"
             yield EngineProcess(process, spec.engine, spec.gpu_count, command, url, log_file, time.monotonic())
-        finally:
-            await _stop(process)
-            _remove_keys(log_file, _keys(spec.engine))
 
 
 async def _spawn(
@@ -156,29 +154,3 @@ def _free_port(engine: Engine) -> int:
 def _keys(engine: Engine) -> list[str]:
     secret = [each.name for each in engine.env if each.value_from and each.value_from.secret_key_ref]
     return [*keys_in(os.environ), *(os.environ[name] for name in secret)]
-
-
-def _remove_keys(log_file: Path, keys: list[str]) -> None:
-    """A results folder gets passed around, and some engines log their key."""
-    if not keys:
-        return
-    clean = log_file.with_name(f".{log_file.name}.partial")
-    with log_file.open("rb") as lines, clean.open("wb") as output:
-        while block := b"".join(lines.readlines(MAX_LOG_BYTES)):
-            output.write(engine_log.without_keys(block.decode(errors="replace"), keys).encode())
-    clean.replace(log_file)
-
-
-async def _stop(process: asyncio.subprocess.Process) -> None:
-    try:
-        _signal_group(process, signal.SIGTERM)
-        with contextlib.suppress(TimeoutError):
-            await asyncio.wait_for(process.wait(), GRACE_S)
-    finally:
-        _signal_group(process, signal.SIGKILL)
-    await process.wait()
-
-
-def _signal_group(process: asyncio.subprocess.Process, number: int) -> None:
-    with contextlib.suppress(ProcessLookupError):
-        os.killpg(process.pid, number)

@@ -84,8 +84,8 @@ class LocalRun:
 
         is_kept = not failure or failure.reason not in resuming.HALTS
         kept = self.status.artifacts.replace(state="Written") if self.status.artifacts and is_kept else None
+        layout.write_tables(self._folder, self._measurements)  # first, so that a run whose disk fills can go on
         save(self.status.replace(artifacts=kept))
-        layout.write_tables(self._folder, self._measurements)
         if kept and (copied := local_artifacts.copy(self._folder.path, self._destination(kept.url), kept)) != kept:
             save(self.status.replace(artifacts=copied))
 

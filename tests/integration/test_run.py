@@ -3,8 +3,12 @@
 import asyncio
 import json
 import os
+import re
+import resource
 import signal
 import socket
+import subprocess
+import sys
 
 import pandas as pd
 import psutil
@@ -13,8 +17,10 @@ import yaml
 
 from support.command import command, llama, run, status
 from support.driving import against
+from support.kube import conditions
 from support.server import REPLY, serving
 from support.specs import dataset, scenario, simulated
+from support.stored import reported
 from support.system import CACHE, ROOT, TOKENIZER, WEIGHTS, background, eventually, free_port
 
 ONE_THEN_ENDLESS = simulated(
@@ -79,6 +85,67 @@ def test_a_run_that_is_cut_short_keeps_its_points_and_leaves_no_process(tmp_path
     assert len(pd.read_parquet(tmp_path / "out/requests.parquet")) == 2
     assert not any(child.is_running() for child in children)
     assert "Traceback" not in (tmp_path / "log").read_text()
+
+
+# Workers that ignore SIGTERM, leave the session and their parent, or drop their environment.
+WITH_WORKERS = """echo "key $INFERBENCH_API_KEY"
+(trap '' TERM; setsid sleep 600 & echo "worker $!")
+(env -i sleep 600 & echo "worker $!")
+env -i setsid sleep 600 & echo "worker $!"
+exec "$@"
+"""
+
+
+def with_workers(spec, monkeypatch):
+    monkeypatch.setenv("INFERBENCH_API_KEY", "hunter2")
+    port, simulator = free_port(), [sys.executable, "-m", "inferbench_simulator", "engine", "--model", "test-model"]
+    engine = {"type": "custom", "command": ["sh", "-c", WITH_WORKERS, "sh", *simulator, f"--port={port}"], "port": port}
+    return spec | {"engine": engine}
+
+
+def processes_of(process, folder):
+    workers = re.findall(r"worker (\d+)", (folder / "out/engine.log").read_text())
+    assert len(workers) == 3
+    return {*psutil.Process(process.pid).children(recursive=True), *(psutil.Process(int(pid)) for pid in workers)}
+
+
+def alive(processes):
+    """Where nothing reaps an orphan, it stays as a zombie."""
+    statuses = {each: each.as_dict(["status"])["status"] for each in psutil.process_iter() if each in processes}
+    return [each for each, state in statuses.items() if state != psutil.STATUS_ZOMBIE]
+
+
+def test_sigkill_leaves_the_finished_points_no_process_and_no_key(tmp_path, monkeypatch):
+    arguments = command(tmp_path, with_workers(ONE_THEN_ENDLESS, monkeypatch))
+    with background(tmp_path / "log", *arguments, start_new_session=True) as process:
+        eventually(lambda: status(tmp_path).get("progress") == "1/2")
+        root = psutil.Process(process.pid)
+        eventually(lambda: any("inferbench_loadgen.worker" in child.cmdline() for child in root.children()))
+        started = processes_of(process, tmp_path)
+    eventually(lambda: not alive(started), lambda: [each.cmdline() for each in alive(started)], patience_s=60)
+
+    assert (tmp_path / "out/engine.log").read_text().startswith("key [key]")
+    (result,) = reported(tmp_path / "out", "--slo", "ttft=1m")["status"]["results"]
+    assert (result["requests"]["succeeded"], conditions(status(tmp_path))["Finished"]) == (2, "False")
+
+
+def test_a_full_disk_ends_the_run_and_it_goes_on_when_there_is_room(tmp_path, monkeypatch):
+    spec = with_workers(simulated(scenario(concurrency=[1], duration="300ms", warmup="0s"), repeats=8), monkeypatch)
+    spec["engine"]["command"][2] = WITH_WORKERS.replace("trap '' TERM; ", "")
+    with subprocess.Popen(command(tmp_path, spec), stderr=subprocess.PIPE, text=True) as process:
+        eventually(lambda: status(tmp_path).get("results"))
+        started = processes_of(process, tmp_path)
+        resource.prlimit(process.pid, resource.RLIMIT_FSIZE, (4, 4))
+        errors = process.stderr.read()
+    assert (process.returncode, "the finished points are in" in errors, "Traceback" in errors) == (1, True, False)
+    assert not alive(started)
+    assert not [*tmp_path.glob("out/**/.*"), *tmp_path.glob("out/engine.log")]  # as its key could not be removed
+
+    kept = {path: path.read_bytes() for path in tmp_path.glob("out/measurements/*")}
+    assert len(kept) >= status(tmp_path)["results"][0]["repeats"]
+    run(tmp_path, spec)
+    assert (status(tmp_path)["phase"], status(tmp_path)["progress"]) == ("Succeeded", "8/8")
+    assert all(path.read_bytes() == content for path, content in kept.items())
 
 
 def test_nothing_in_the_folder_is_lost_to_a_run_that_may_not_start(tmp_path):

@@ -30,8 +30,11 @@ class DiskFolder:
         """Whole or not at all, even if the disk fills."""
         self.path.mkdir(parents=True, exist_ok=True)
         partial = self.path / f".{name}.partial"
-        partial.write_bytes(content)
-        partial.replace(self.path / name)
+        try:
+            partial.write_bytes(content)
+            partial.replace(self.path / name)
+        finally:
+            partial.unlink(missing_ok=True)
 
     def remove(self) -> None:
         shutil.rmtree(self.path)
