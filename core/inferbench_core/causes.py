@@ -26,7 +26,7 @@ CAUSES = [
             r"was removed in SGLang \d",
             "error: invalid argument:",
             "error while handling (argument|environment variable)",
-            "error: (unexpected argument|invalid value|argument -|the argument .* cannot be used)",
+            "error: (unexpected argument|invalid value|argument -|the argument .{0,200} cannot be used)",
             "Error: (No such option|Invalid value)",
             r"EngineArgs.__init__\(\) got an unexpected keyword argument",
             "Only 1 can be set between `dtype` and `quantize`",
@@ -49,7 +49,7 @@ CAUSES = [
     Cause(
         "CommandNotFound",
         [
-            r'exec: ".*": (executable file not found|stat .* no such file)',
+            r'exec: "[^"]*": (executable file not found|stat .{0,999} no such file)',
             r"exec: \S+: not found",
             "No module named sglang",
         ],
@@ -116,7 +116,7 @@ CAUSES = [
         [
             "(CUDA|HIP) out of memory",
             r"torch\.(cuda\.)?OutOfMemoryError: ",
-            "((CUDA|HIP|ROCm) (runtime )?error|cudaMalloc failed).*: out of memory|CUBLAS_STATUS_ALLOC_FAILED",
+            "((CUDA|HIP|ROCm) (runtime )?error|cudaMalloc failed).{0,200}: out of memory|CUBLAS_STATUS_ALLOC_FAILED",
             "Failed to load model - not enough GPU memory",
             r"Not enough memory to handle \d+ prefill tokens",
             "Executor creation failed due to insufficient GPU memory",

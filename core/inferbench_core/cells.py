@@ -13,8 +13,9 @@ from typing import NamedTuple
 from inferbench_core import fragments
 from inferbench_core.figures import MAIN_METRICS
 from inferbench_core.gate_spec import Baseline
-from inferbench_core.mistakes import ManifestError, parse_spec, validated
+from inferbench_core.mistakes import ManifestError, parse_spec, refusal, validated
 from inferbench_core.schema import Json
+from inferbench_core.sizes import MAX_ALL_VALUES_BYTES, stored_bytes
 from inferbench_core.spec import API_VERSION, GROUP, KIND, Spec
 from inferbench_core.suite_spec import MAX_CELLS, Axis, SuiteSpec
 
@@ -24,7 +25,6 @@ VALUES_ANNOTATION = f"{GROUP}/values"
 
 MAX_COMBINATIONS = 20_000
 MAX_VALUE_CHARS = 128
-MAX_SHOWN_MISTAKES = 10
 SUITES_OWN_FIELDS = ("runId", "schedule", "suspend")
 LIST_FIELDS = (".load.concurrency", ".load.rate", ".load.speed", "engine.args")
 
@@ -187,6 +187,9 @@ def _combinations(suite: SuiteSpec, axes: Axes) -> list[Values]:
         _refuse(["spec.exclude: leaves no cell"])
     if len(kept) > MAX_CELLS:
         _refuse([f"spec.matrix: has {len(kept):,} cells, and the limit is {MAX_CELLS}; split the suite"])
+    if stored_bytes(kept) > MAX_ALL_VALUES_BYTES:
+        limit = f"the limit of {MAX_ALL_VALUES_BYTES >> 10} KiB"
+        _refuse([f"spec.matrix: the values of all its cells together pass {limit}; use named variants"])
     return kept
 
 
@@ -250,5 +253,4 @@ def _some(titles: list[str], total: int) -> str:
 
 def _refuse(mistakes: list[str]) -> None:
     if mistakes:
-        rest = len(mistakes) - MAX_SHOWN_MISTAKES
-        raise ManifestError("\n".join([*mistakes[:MAX_SHOWN_MISTAKES], *[f"and {rest} more mistakes"] * (rest > 0)]))
+        raise refusal(mistakes, len(mistakes))

@@ -1,7 +1,8 @@
 """Reads a manifest as `kubectl apply` would."""
 
+import itertools
 import re
-from collections.abc import Hashable, Iterator
+from collections.abc import Hashable
 from dataclasses import dataclass
 from typing import Any
 
@@ -15,6 +16,9 @@ from inferbench_core.suite_spec import SUITE_KIND, SuiteSpec
 
 MAX_MANIFEST_BYTES = 1 << 20
 MAX_MANIFEST_VALUES = 100_000
+MAX_EXPANDED_CHARS = 16 << 20
+MAX_DEPTH = 64
+MAX_NUMBER_CHARS = 100
 
 # The name becomes a label's value.
 NAME_RULE = matches(
@@ -52,13 +56,8 @@ def parse_manifest(content: bytes) -> list[Benchmark | Suite]:
         raise ManifestError(f"the file is larger than the limit of {MAX_MANIFEST_BYTES >> 20} MiB")
     try:
         documents = [document for document in yaml.load_all(content, _Loader) if isinstance(document, dict)]
-        for count, _ in enumerate(_values(documents)):
-            if count > MAX_MANIFEST_VALUES:
-                raise ManifestError(f"with its aliases expanded, the file has more than {MAX_MANIFEST_VALUES:,} values")
     except (yaml.YAMLError, ValueError, LookupError) as error:  # the last two from a tag that does not fit its value
         raise ManifestError(f"not valid YAML: {error}") from None
-    except RecursionError:
-        raise ManifestError("the file is nested too deeply") from None
     found = [parse_resource(document) for document in documents if document.get("kind") in (KIND, SUITE_KIND)]
     if not found:
         raise ManifestError(f"kind: found no resource with `kind: {KIND}` or `kind: {SUITE_KIND}`")
@@ -80,14 +79,47 @@ def parse_resource(resource: Json) -> Benchmark | Suite:
     return Suite(resource, suite, expand(name, suite))
 
 
-def _values(value: object) -> Iterator[object]:
-    yield value
-    for child in value.values() if isinstance(value, dict) else value if isinstance(value, list) else ():
-        yield from _values(child)
-
-
 class _Loader(yaml.SafeLoader):
     """As for kubectl, a date stays text, 2.0 is a whole number, and a key may not be repeated."""
+
+    _depth = _values = _chars = 0
+
+    def compose_node(self, parent: yaml.Node | None, index: yaml.Node | int | None) -> yaml.Node:
+        """Counts as it reads, so that no alias and no merge is expanded past a limit."""
+        is_alias = self.check_event(yaml.AliasEvent)
+        self._depth += 1
+        self._check()
+        node = super().compose_node(parent, index)
+        self._count(node, is_alias)
+        self._depth -= 1
+        return node
+
+    def _count(self, node: yaml.Node, with_children: bool) -> None:
+        self._values += 1
+        if isinstance(node, yaml.ScalarNode):
+            self._chars += len(node.value)
+            if node.tag.endswith((":int", ":float")) and len(node.value) > MAX_NUMBER_CHARS:
+                self._refuse(f"a number passes the limit of {MAX_NUMBER_CHARS} characters; put it in quotes")
+        elif with_children:
+            if not node.end_mark:
+                self._refuse("an alias stands inside what it names")
+            self._depth += 1
+            self._check()
+            for child in itertools.chain(*node.value) if isinstance(node, yaml.MappingNode) else node.value:
+                self._count(child, True)
+            self._depth -= 1
+        self._check()
+
+    def _check(self) -> None:
+        if self._depth > MAX_DEPTH:
+            self._refuse(f"the file is nested deeper than the limit of {MAX_DEPTH} levels")
+        if self._values > MAX_MANIFEST_VALUES:
+            self._refuse(f"with its aliases expanded, the file passes the limit of {MAX_MANIFEST_VALUES:,} values")
+        if self._chars > MAX_EXPANDED_CHARS:
+            self._refuse(f"with its aliases expanded, the file passes the limit of {MAX_EXPANDED_CHARS >> 20} MiB")
+
+    def _refuse(self, mistake: str) -> None:
+        raise ManifestError(f"line {self.line + 1}: {mistake}")
 
     def construct_mapping(self, node: yaml.MappingNode, deep: bool = False) -> dict[Hashable, Any]:
         seen = set()

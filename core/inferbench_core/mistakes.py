@@ -1,16 +1,22 @@
 """Validates a section of a manifest, and names each mistake with its path and remedy."""
 
 import difflib
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
+from itertools import islice
 from typing import TypeVar, get_args
 
 from pydantic import ValidationError
 from pydantic_core import ErrorDetails
 
+from inferbench_core import bisection
+from inferbench_core.scenario import Scenario
 from inferbench_core.schema import Section
+from inferbench_core.sizes import MAX_POINTS, MAX_SPEC_BYTES, stored_bytes
 from inferbench_core.spec import Spec
 
 S = TypeVar("S", bound=Section)
+
+MAX_SHOWN_MISTAKES = 10
 
 _REMEDIES = {
     "missing": "is required",
@@ -29,14 +35,35 @@ class ManifestError(Exception):
 
 
 def validated(section: type[S], data: object, path: str = "spec") -> S:
+    if (size := stored_bytes(data)) > MAX_SPEC_BYTES:
+        raise ManifestError(f"{path}: takes {size:,} bytes as JSON, and the limit is {MAX_SPEC_BYTES >> 10} KiB")
     try:
         return section.model_validate(data, by_name=False)
     except ValidationError as error:
-        raise ManifestError("\n".join(_explain(mistake, section, path) for mistake in error.errors())) from None
+        raise refusal((_explain(mistake, section, path) for mistake in error.errors()), error.error_count()) from None
 
 
 def parse_spec(data: object) -> Spec:
-    return validated(Spec, data)
+    spec = validated(Spec, data)
+    if (count := sum(_counted_points(spec, scenario) for scenario in spec.scenarios)) > MAX_POINTS:
+        raise ManifestError(
+            f"spec.scenarios: has {count} points, and the limit is {MAX_POINTS}, where a point with repeats counts "
+            "twice and a search once for each measurement that it may take; make the scenarios the cells of a suite"
+        )
+    return spec
+
+
+def refusal(mistakes: Iterable[str], count: int) -> ManifestError:
+    rest = count - MAX_SHOWN_MISTAKES
+    return ManifestError("\n".join(islice(mistakes, MAX_SHOWN_MISTAKES)) + f"\nand {rest} more mistakes" * (rest > 0))
+
+
+def _counted_points(spec: Spec, scenario: Scenario) -> int:
+    """By the room that they take in a status, of which the spread over repeats can be half."""
+    load, repeats = scenario.load, spec.repeats_of(scenario)
+    if load.search:
+        return bisection.budget(load.search, repeats)
+    return len(load.rate or load.speed or scenario.concurrency or [1]) * min(repeats, 2)
 
 
 def _explain(mistake: ErrorDetails, section: type[Section], path: str) -> str:

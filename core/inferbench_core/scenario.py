@@ -147,6 +147,11 @@ class Synthetic(Section):
             lambda synthetic: lengths.parse(synthetic.input_tokens).first >= synthetic.least_input_tokens,
             f"inputTokens includes sharedPrefixTokens and must exceed it, by at least {NEEDLE_TOKENS} with a needle",
         ),
+        Rule(
+            None,
+            lambda synthetic: synthetic.turns * max(lengths.parse(synthetic.input_tokens)[1:]) <= lengths.MAX_TOKENS,
+            f"the last prompt holds every turn, so turns times inputTokens has a limit of {lengths.MAX_TOKENS}",
+        ),
     ]
 
     @property

@@ -15,7 +15,7 @@ from inferbench_core.status import Status
 from inferbench_core.suite_spec import SuiteSpec
 from inferbench_core.suite_status import CellCounts, CellStatus, PastSuiteRun, SuiteRun, SuiteStatus, TwinVerdict
 
-MAX_CELL_MESSAGE_CHARS = 200  # so that the largest suite's status fits etcd
+MAX_CELL_MESSAGE_CHARS = 200
 MAX_NAMED_CELLS = 3
 WAITS_FOR_NODE = ("Unschedulable", "Queued", "Refused")
 

@@ -4,6 +4,7 @@ import asyncio
 import re
 import socket
 import ssl
+from collections.abc import Iterator
 from dataclasses import dataclass
 
 import httpx
@@ -14,6 +15,7 @@ from inferbench_loadgen.requests import server_root
 
 SIMULATOR_OWNER = "inferbench-simulator"
 PATIENCE_S = 10
+MAX_ANSWER_BYTES = 64 << 20
 # An idle connection would hold one of its threads, and could go on answering after it has stopped listening.
 CLOSE = {"Connection": "close"}
 
@@ -32,7 +34,10 @@ class Server:
 def contact(url: str, access: Access) -> Server:
     # No proxy, and the same certificates: the way that the timing loop connects.
     trusted = ssl.create_default_context(cafile=access.ca_file)
-    client = httpx.Client(headers=access.headers, timeout=PATIENCE_S, trust_env=False, verify=trusted)
+    client = httpx.Client(
+        headers=access.headers, timeout=PATIENCE_S, trust_env=False, verify=trusted, event_hooks={"response": [_cap]}
+    )
+    client.headers["Accept-Encoding"] = "identity"  # as the cap counts what arrives
     try:
         client.base_url = httpx.URL(server_root(url))
         host, secure = client.base_url.host, client.base_url.scheme == "https"
@@ -67,6 +72,26 @@ async def confirm_alive(server: Server, health_path: str | None) -> None:
             cause = f"{health_path} gives status {response.status_code}"
         await asyncio.sleep(0.5)
     raise _unreachable(server.url, cause)
+
+
+class _Capped(httpx.SyncByteStream):
+    def __init__(self, body: httpx.SyncByteStream) -> None:
+        self._body = body
+
+    def __iter__(self) -> Iterator[bytes]:
+        size = 0
+        for data in self._body:
+            if (size := size + len(data)) > MAX_ANSWER_BYTES:
+                raise httpx.ReadError(f"its answer passes the limit of {MAX_ANSWER_BYTES >> 20} MiB")
+            yield data
+
+    def close(self) -> None:
+        self._body.close()
+
+
+def _cap(response: httpx.Response) -> None:
+    assert isinstance(response.stream, httpx.SyncByteStream)
+    response.stream = _Capped(response.stream)
 
 
 def _unreachable(url: str, cause: str) -> LoadgenError:

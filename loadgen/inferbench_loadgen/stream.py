@@ -17,6 +17,7 @@ from inferbench_loadgen.wire import Reply, Stage
 
 MAX_LINE_BYTES = 1 << 20
 MAX_BODY_BYTES = 16 << 20
+MAX_TEXT_CHARS = 16 << 20
 MAX_MESSAGE_CHARS = 300
 LATE_READ_NS = 2_000_000
 
@@ -39,6 +40,8 @@ class Stream:
         self._stray_text = b""
         self._texts: list[str] = []
         self._other_output: list[str] = []
+        self._text_chars = 0
+        self._header_bytes = 0
         self._finish_ns = 0
         self._finish_had_empty_text = False
         self._usage = Usage()
@@ -59,8 +62,9 @@ class Stream:
             choice = decode_plain_event(event).choices[0]
         except UNDECODABLE:
             return False
-        if not (text := choice.delta.content if choice.delta else choice.text):
+        if not (text := choice.delta.content if choice.delta else choice.text) or self._text_chars > MAX_TEXT_CHARS:
             return False
+        self._text_chars += len(text)
         self.chunk_ns.append(stamp_ns)
         self._texts.append(text)
         return True
@@ -118,7 +122,7 @@ class Stream:
         self._status = self._parser.get_status_code()
 
     def on_body(self, body: bytes) -> None:
-        self._between_chunks = False
+        self._between_chunks, self._header_bytes = False, 0
         *lines, self._partial_line = (self._partial_line + body).split(b"\n")
         for line in filter(None, lines):
             if line.startswith(b"data:"):
@@ -149,6 +153,7 @@ class Stream:
 
     def _parse(self, data: bytes) -> None:
         self._between_chunks, self.answered = False, True
+        self._header_bytes += len(data)  # until some of the body comes
         try:
             self._parser.feed_data(data)
         except (httptools.HttpParserError, httptools.HttpParserUpgrade) as error:
@@ -156,6 +161,10 @@ class Stream:
         self._between_chunks &= data.endswith(CHUNK_END)  # or the parser is inside the next chunk's header
         if len(self._partial_line) > MAX_LINE_BYTES:
             self.abort("Malformed", f"a line passed the limit of {MAX_LINE_BYTES:,} bytes", self.last_read_ns)
+        elif self._header_bytes > MAX_LINE_BYTES:
+            self.abort("Malformed", f"the headers passed the limit of {MAX_LINE_BYTES:,} bytes", self.last_read_ns)
+        elif self._text_chars > MAX_TEXT_CHARS:
+            self.abort("Malformed", f"the text passed the limit of {MAX_TEXT_CHARS:,} characters", self.last_read_ns)
 
     def _decode_event(self, data: bytes) -> None:
         if data.strip() in (b"[DONE]", b""):
@@ -173,6 +182,7 @@ class Stream:
             return
         choice = event.choices[0]
         text, other = answer_text(choice, is_first=not self.chunk_ns), other_output(choice)
+        self._text_chars += len(text or "") + len(other or "")
         if other is not None:
             self._other_output.append(other)
         if text or other is not None or (text == "" and not choice.finish_reason and not self._finish_ns):
@@ -202,6 +212,7 @@ class WholeReply(Stream):
 
     def on_body(self, body: bytes) -> None:
         self._body += body
+        self._header_bytes = 0
         self._stray_text = bytes(self._body[:MAX_MESSAGE_CHARS])
         if len(self._body) > MAX_BODY_BYTES:
             self.abort("Malformed", f"the body passed the limit of {MAX_BODY_BYTES:,} bytes", self.last_read_ns)

@@ -85,7 +85,10 @@ def _required(location: str, revision: str | None) -> Tokenizer:
 def _load(location: str, revision: str | None) -> Tokenizer:
     if "://" in location:
         with files.open_stream(location) as stream, tempfile.NamedTemporaryFile(buffering=0) as copy:
-            copy.write(stream.read(MAX_FILE_BYTES))
+            while block := stream.read(1 << 20):
+                if copy.tell() + len(block) > MAX_FILE_BYTES:
+                    raise ValueError(f"it passes the limit of {MAX_FILE_BYTES >> 20} MiB")
+                copy.write(block)
             loaded = tokenizers.Tokenizer.from_file(copy.name)
     else:
         is_path = locations.is_path(location)

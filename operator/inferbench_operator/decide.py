@@ -2,7 +2,7 @@
 
 from dataclasses import replace
 
-from inferbench_core import conditions, schedule, verdict
+from inferbench_core import conditions, schedule, sizes, verdict
 from inferbench_core.conditions import Activity
 from inferbench_core.planning import next_point, resolve, with_live_fields
 from inferbench_core.schema import Json, seconds
@@ -28,7 +28,7 @@ def decide(seen: Snapshot) -> Decision:
     if status.run and status.run.scheduled_for:
         status = conditions.with_last_verdict(status, seen.status)
     awaited = schedule.awaited_slot(seen.spec.schedule if seen.spec else None, status.next_run_at, seen.now)
-    return replace(decision, status=status.replace(next_run_at=awaited))
+    return replace(decision, status=sizes.fitted(status.replace(next_run_at=awaited)))
 
 
 def _go_on(seen: Snapshot, status: Status, written: Spec) -> Decision:

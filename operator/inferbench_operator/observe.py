@@ -19,8 +19,8 @@ from inferbench_core.planning import resolve
 from inferbench_core.protocol import LOADGEN_PORT, combined
 from inferbench_core.schema import Json
 from inferbench_core.spec import Spec
-from inferbench_core.status import Failure, Status
-from inferbench_operator import baselines, cpu_use, ending, exporters, manifests, pods, runs, store
+from inferbench_core.status import Failure
+from inferbench_operator import baselines, cpu_use, ending, exporters, manifests, pods, rescue, runs, store
 from inferbench_operator.identity import BENCHMARK_LABEL, Family, Owner, Role, is_owned_by
 from inferbench_operator.kube import ApiError, Kube
 from inferbench_operator.loadgen_client import LoadgenCallError, LoadgenClient
@@ -50,6 +50,7 @@ class Memory:
     cpu_spans: list[cpu_use.Span] = field(default_factory=list)
     refusal: str | None = None
     refused_since_s: float | None = None
+    failing_since_s: float | None = None
 
 
 async def observe(context: Context, resource: Json, memory: Memory) -> Snapshot:
@@ -60,13 +61,14 @@ async def observe(context: Context, resource: Json, memory: Memory) -> Snapshot:
         context.kube.find("Job", owner.namespace, selector),
         context.kube.find("ConfigMap", owner.namespace, selector, metadata_only=True),
     )
+    now = datetime.now(UTC).replace(microsecond=0)
     seen = Snapshot(
-        now=datetime.now(UTC).replace(microsecond=0),
+        now=now,
         image=context.image,
         fresh_token=secrets.token_urlsafe(),
         owner=owner,
         generation=resource["metadata"]["generation"],
-        status=Status.model_validate(resource.get("status", {})),
+        status=rescue.status_of(resource, now),
         spec=None,
         resource=resource,
         children=[child for child in (*all_pods, *jobs, *config_maps) if is_owned_by(child, owner.uid)],

@@ -9,11 +9,12 @@ from inferbench_core.merging import merge
 from inferbench_core.protocol import Signal
 from inferbench_core.schema import Json
 from inferbench_core.spec import KIND
-from inferbench_operator import cpu_use, ending, pods, runs, store
+from inferbench_core.status import Failure, Status
+from inferbench_operator import cpu_use, ending, pods, rescue, runs, store
 from inferbench_operator.decide import decide
 from inferbench_operator.events import events
-from inferbench_operator.identity import Family
-from inferbench_operator.kube import ApiError
+from inferbench_operator.identity import BENCHMARK_LABEL, Family, Owner, is_owned_by
+from inferbench_operator.kube import ApiError, Kube
 from inferbench_operator.loadgen_client import LoadgenCallError, LoadgenClient
 from inferbench_operator.observe import Context, Memory, loadgen_clients, observe
 from inferbench_operator.publish import publish
@@ -28,13 +29,30 @@ START_DELAY_S = 0.5  # time enough to tell every pod
 
 async def reconcile(context: Context, memory: Memory, namespace: str, name: str) -> Pause | None:
     """Returns what to wait for before the next pass, or None if only a change can give it more to do."""
+    failing_since_s, memory.failing_since_s = memory.failing_since_s, None  # an API server that is away does not count
     resource = await context.kube.get(KIND, namespace, name)
     if not resource or "deletionTimestamp" in resource["metadata"]:
         return None  # the garbage collector removes its children
+    try:
+        return await _pass(context, memory, resource)
+    except Exception:
+        memory.failing_since_s = failing_since_s or time.monotonic()
+        if time.monotonic() - memory.failing_since_s > rescue.MAX_FAILING_S:
+            await _free_gpus(context.kube, Owner.of(resource))
+        raise
+
+
+async def _pass(context: Context, memory: Memory, resource: Json) -> Pause | None:
     seen = await observe(context, resource, memory)
     decision = decide(seen)
-    if decision.status != seen.status or any(isinstance(action, Delete) for action in decision.actions):
-        await publish(context.kube, resource, decision.status, events(seen.status, decision.status), seen.now)
+    has_news = decision.status != seen.status or not rescue.is_readable(Status, resource)
+    if has_news or any(isinstance(action, Delete) for action in decision.actions):
+        try:
+            await publish(context.kube, resource, decision.status, events(seen.status, decision.status), seen.now)
+        except ApiError as error:
+            if rescue.is_for_its_content(error):
+                await _give_up(context.kube, seen, rescue.refusal(error))
+            raise
 
     clients = loadgen_clients(context, seen)
     memory.refusal = None
@@ -57,6 +75,25 @@ async def reconcile(context: Context, memory: Memory, namespace: str, name: str)
     if seen.loadgen and seen.loadgen.busy:
         return lambda: _until_news(clients)
     return lambda: asyncio.sleep(RECHECK_S)
+
+
+async def _give_up(kube: Kube, seen: Snapshot, cause: Failure) -> None:
+    for brief in rescue.briefer(seen.status.replace(observed_generation=seen.generation), cause, seen.now):
+        try:
+            await publish(kube, seen.resource, brief, events(seen.status, brief), seen.now)
+            break
+        except ApiError as error:
+            if not rescue.is_for_its_content(error):
+                raise
+    await _free_gpus(kube, seen.owner)
+
+
+async def _free_gpus(kube: Kube, owner: Owner) -> None:
+    """If its passes succeed again, the run takes this for a disruption."""
+    for kind in ("Pod", "Job"):
+        for child in await kube.find(kind, owner.namespace, f"{BENCHMARK_LABEL}={owner.name}", metadata_only=True):
+            if is_owned_by(child, owner.uid):
+                await kube.delete(child)
 
 
 async def _act(context: Context, clients: list[LoadgenClient], seen: Snapshot, action: Action, memory: Memory) -> None:

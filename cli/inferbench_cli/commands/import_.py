@@ -26,11 +26,7 @@ def command(files: tuple[BinaryIO, ...], output: Path, name: str | None, slo: Sl
 
     Several results, such as those of a sweep, become the points and repeats of one benchmark.
     """
-    found = [
-        record
-        for file in files
-        for record in records.read(getattr(file, "name", "-"), file.read(records.MAX_FILE_BYTES + 1))
-    ]
+    found = [record for file in files for record in records.read(file)]
     name = name or benchmark.slug(output.resolve().name, 63) or "imported"
     run, folder = benchmark.assemble(name, found, slo, resuming.now()), DiskFolder(output)
     try:

@@ -4,7 +4,8 @@ import json
 import re
 from collections.abc import Iterator
 from datetime import datetime
-from typing import Annotated, Self
+from pathlib import Path
+from typing import Annotated, BinaryIO, Self
 
 from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, ValidationError, model_validator
 
@@ -69,8 +70,10 @@ class Record(BaseModel):
         return [latency or ttft + sum(gaps) for latency, ttft, gaps in parts]
 
 
-def read(name: str, content: bytes) -> list[Record]:
-    if len(content) > MAX_FILE_BYTES:
+def read(file: BinaryIO) -> list[Record]:
+    name = getattr(file, "name", "-")
+    is_too_large = Path(name).is_file() and Path(name).stat().st_size > MAX_FILE_BYTES  # a pipe must be read to tell
+    if is_too_large or len(content := file.read(MAX_FILE_BYTES + 1)) > MAX_FILE_BYTES:
         raise BadInputError(f"{name} is larger than the limit of {MAX_FILE_BYTES >> 20} MiB")
     try:
         found = list(_values(content.decode(json.detect_encoding(content))))

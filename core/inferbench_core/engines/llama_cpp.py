@@ -60,8 +60,8 @@ ADAPTER = Adapter(
         kv_tokens=(
             r"n_ctx_slot = (\d+), kv_unified = 'true'",
             r"n_slots = (\d+), n_ctx_slot = (\d+)",
-            r"(?s)kv_unified = true.*?new slot, n_ctx = (\d+)",
-            r"(?s)n_slots = (\d+).*?new slot, n_ctx = (\d+)",
+            r"(?s)kv_unified = true(?:(?!kv_unified = true).)*?new slot, n_ctx = (\d+)",
+            r"(?s)n_slots = (\d+)\b(?:(?!n_slots = ).)*?new slot, n_ctx = (\d+)",
         ),
     ),
     metrics=MetricNames(

@@ -71,7 +71,7 @@ ADAPTER = Adapter(
     dialect=Dialect(schema_shape="tensorrt-llm", can_tokenize=False),
     log=LogLines(
         graphs_on="Creating CUDA graph instances",
-        graphs_off=r"\[TRT-LLM\].* \[I\] ",  # it says nothing then, so any line of that level will do
+        graphs_off=r"\[TRT-LLM\].{0,200} \[I\] ",  # it says nothing then, so any line of that level will do
         kv_tokens=(r"for max tokens in paged KV cache \((\d+)\)",),
     ),
     metrics=MetricNames(path="/prometheus/metrics"),  # 1.2 has latency histograms only

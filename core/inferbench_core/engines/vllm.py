@@ -50,7 +50,7 @@ ADAPTER = Adapter(
     lacks=NO_CONFIG_FILE,
     log=LogLines(
         graphs_on="Graph capturing finished",
-        graphs_off="enforce_eager=True|Cudagraph is disabled under eager mode|Skipping .*CUDA graph capture",
+        graphs_off="enforce_eager=True|Cudagraph is disabled under eager mode|Skipping .{0,200}CUDA graph capture",
         on_cpu="device_config=cpu",
         version=r"LLM engine \(v(\S+)\)",
         kv_tokens=(r"KV cache size: ([\d,]+) tokens",),

@@ -1,6 +1,5 @@
 """Reads the metrics pages of GPU exporters and of engines."""
 
-import math
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple
@@ -41,6 +40,8 @@ BLANK_GAUGE = 2147483632
 BLANK_COUNTER = 9223372036854775792
 BLANK_FLOATS = (140737488355328.0, 140737488355332.0)
 
+MAX_VALUE = 2**53  # of an engine's series
+
 Values = dict[str, float]
 
 
@@ -76,7 +77,7 @@ def read_engine(page: str, candidates: Sequence[MetricNames]) -> Values:
     """By the names of the first engine that the page has any of. Several series of one name are ranks or models."""
     by_name: dict[str, list[float]] = defaultdict(list)
     for sample in _samples(page, [name for names in candidates for each in names.series.values() for name in each]):
-        if 0 <= sample.value < math.inf:
+        if 0 <= sample.value < MAX_VALUE:
             by_name[sample.name].append(sample.value)
     found = (
         {

@@ -3,7 +3,7 @@
 from dataclasses import dataclass, field
 from datetime import datetime
 
-from inferbench_core import conditions, schedule, suite_verdict
+from inferbench_core import conditions, schedule, sizes, suite_verdict
 from inferbench_core.schema import Json
 from inferbench_core.status import Failure, Status
 from inferbench_core.suite_spec import SuiteSpec
@@ -44,7 +44,9 @@ def decide(seen: Snapshot) -> Decision:
         assert seen.problem
         active = [child.resource for child in seen.children.values() if child.is_active]
         halted = conditions.failed(status.replace(next_run_at=None), seen.problem, {}, seen.now)
-        return Decision(halted, writes=[each | {"spec": each["spec"] | {"suspend": True}} for each in active])
+        return Decision(
+            sizes.fitted(halted), writes=[each | {"spec": each["spec"] | {"suspend": True}} for each in active]
+        )
     if slot := schedule.due_slot(status, suite, seen.now):
         status = suite_verdict.succeeding(status, SuiteRun(started_at=seen.now, scheduled_for=slot))
         return Decision(_judged(seen, status.replace(next_run_at=None), suite, {}))
@@ -63,7 +65,7 @@ def _judged(seen: Snapshot, status: SuiteStatus, suite: SuiteSpec, statuses: dic
     status = suite_verdict.judged(status, suite, [each.cell for each in seen.wanted], statuses, seen.now)
     if status.run and status.run.scheduled_for:
         status = conditions.with_last_verdict(status, seen.status)
-    return status.replace(next_run_at=schedule.awaited_slot(suite.schedule, status.next_run_at, seen.now))
+    return sizes.fitted(status.replace(next_run_at=schedule.awaited_slot(suite.schedule, status.next_run_at, seen.now)))
 
 
 def _statuses(seen: Snapshot) -> dict[str, Status]:

@@ -9,16 +9,17 @@ from inferbench_core.cells import SUITE_LABEL
 from inferbench_core.mistakes import ManifestError, validated
 from inferbench_core.schema import Json
 from inferbench_core.spec import KIND
-from inferbench_core.status import Failure, Status
+from inferbench_core.status import Failure
 from inferbench_core.suite_spec import SUITE_KIND, SuiteSpec
 from inferbench_core.suite_status import SuiteStatus
+from inferbench_operator import rescue
 from inferbench_operator.events import suite_events
 from inferbench_operator.identity import Owner, is_owned_by
 from inferbench_operator.kube import ApiError, Kube
 from inferbench_operator.publish import publish
 from inferbench_operator.queue import Pause, until
 from inferbench_operator.suites.children import Child, Wanted, checked_cells
-from inferbench_operator.suites.decide import Snapshot, decide
+from inferbench_operator.suites.decide import Decision, Snapshot, decide
 
 RECHECK_S = 5
 
@@ -42,8 +43,13 @@ async def reconcile_suite(kube: Kube, memory: SuiteMemory, namespace: str, name:
     seen = await _observe(kube, resource, memory)
     decision = await asyncio.to_thread(decide, seen)  # hundreds of comparisons must not hold up a run
     has_news = decision.status != seen.status or decision.deletions or decision.writes
-    if has_news:
-        await publish(kube, resource, decision.status, suite_events(seen.status, decision.status), seen.now)
+    if has_news or not rescue.is_readable(SuiteStatus, resource):
+        try:
+            await publish(kube, resource, decision.status, suite_events(seen.status, decision.status), seen.now)
+        except ApiError as error:
+            if error.status != 409:
+                await _stop_cells(kube, resource, seen, decision, error, memory)
+            raise
     for child in decision.deletions:
         await kube.delete(child)
     for manifest in decision.writes:
@@ -59,14 +65,29 @@ async def reconcile_suite(kube: Kube, memory: SuiteMemory, namespace: str, name:
     return lambda: asyncio.sleep(RECHECK_S)
 
 
+async def _stop_cells(
+    kube: Kube, resource: Json, seen: Snapshot, decision: Decision, error: ApiError, memory: SuiteMemory
+) -> None:
+    """Without a status no cell starts, but those that were to stop still do. If none can be stored, all do."""
+    is_lasting = rescue.is_for_its_content(error)
+    if is_lasting:
+        decision = decide(replace(seen, spec=None, problem=rescue.refusal(error), status=seen.status.replace(cells=[])))
+    for manifest in decision.writes:
+        if manifest["spec"].get("suspend"):
+            await _write(kube, seen.owner, manifest, memory)
+    if is_lasting and decision.status != seen.status:
+        await publish(kube, resource, decision.status, suite_events(seen.status, decision.status), seen.now)
+
+
 async def _observe(kube: Kube, resource: Json, memory: SuiteMemory) -> Snapshot:
-    owner, status = Owner.of(resource), SuiteStatus.model_validate(resource.get("status", {}))
+    now = datetime.now(UTC).replace(microsecond=0)
+    owner, status = Owner.of(resource), rescue.suite_status_of(resource, now)
     generation, slot = resource["metadata"]["generation"], status.run.scheduled_for if status.run else None
-    children = memory.children = await _children(kube, owner, memory.children)
+    children = memory.children = await _children(kube, owner, memory.children, now)
     now_s = time.monotonic()
     waiting = [name for name, child in children.items() if child.is_waiting]
     memory.waiting_since_s = {name: memory.waiting_since_s.get(name, now_s) for name in waiting}
-    seen = Snapshot(datetime.now(UTC).replace(microsecond=0), owner, generation, status, None, children=children)
+    seen = Snapshot(now, owner, generation, status, None, children=children)
     try:
         suite = validated(SuiteSpec, resource.get("spec", {}))
         if memory.expanded_for != (owner.uid, generation, slot):
@@ -83,7 +104,7 @@ async def _observe(kube: Kube, resource: Json, memory: SuiteMemory) -> Snapshot:
     )
 
 
-async def _children(kube: Kube, owner: Owner, known: dict[str, Child]) -> dict[str, Child]:
+async def _children(kube: Kube, owner: Owner, known: dict[str, Child], now: datetime) -> dict[str, Child]:
     """Reads only those that have changed, as their statuses can add up to many megabytes."""
     found = {}
     for listed in await kube.find(KIND, owner.namespace, f"{SUITE_LABEL}={owner.name}", metadata_only=True):
@@ -94,7 +115,8 @@ async def _children(kube: Kube, owner: Owner, known: dict[str, Child]) -> dict[s
             found[name] = known[name]
         elif resource := await kube.get(KIND, owner.namespace, name):
             resource["metadata"].pop("managedFields", None)
-            found[name] = known[name] = Child(resource, Status.model_validate(resource.pop("status", {})))
+            status = rescue.status_of({"status": resource.pop("status", {})}, now)
+            found[name] = known[name] = Child(resource, status)
     return found
 
 

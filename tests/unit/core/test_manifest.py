@@ -92,7 +92,7 @@ ALIAS_BOMB = "a0: &a0 [x]\n" + "".join(f"a{n + 1}: &a{n + 1} [{f'*a{n},' * 9}]\n
         (CLEAN + "  suspend: !!bool maybe", "not valid YAML"),
         (CLEAN + "  seed: !!int a", "not valid YAML"),
         (ALIAS_BOMB, "aliases"),
-        ("a: &a [*a]", "nested too deeply"),
+        ("a: &a [*a]", "inside what it names"),
         pytest.param("#" * (MAX_MANIFEST_BYTES + 1), "limit of 1 MiB", id="too large"),
     ],
 )

@@ -9,7 +9,7 @@ import pytest
 
 from inferbench_core.measurement import MeasurementError
 from inferbench_core.status import Status
-from inferbench_operator import observe
+from inferbench_operator import observe, rescue
 from inferbench_operator.kube import ApiError
 from inferbench_operator.loadgen_client import LoadgenCallError
 from inferbench_operator.observe import Context, Memory
@@ -75,3 +75,67 @@ async def test_an_operator_that_stalls_in_a_pass_undoes_nothing_of_the_next_run(
     await operate(world, passes=10)
     assert is_at_rest(world)
     assert (world.resource["status"]["progress"], world.resource["status"]["observedGeneration"]) == ("2/2", 2)
+
+
+async def until_one_point_is_kept(world):
+    while not world.resource["status"].get("results"):
+        await operate(world, passes=1)
+    assert len(world.all("Pod")) == 2
+    return world.all("ConfigMap")
+
+
+def refuse_statuses(world, error, accepts=lambda status: False):
+    write = world.write_status
+
+    async def write_status(resource, status):
+        if not accepts(status):
+            raise error
+        await write(resource, status)
+
+    world.write_status = write_status
+
+
+@pytest.mark.parametrize(("room_for", "points"), [("failure", 1), ("no results", 0), ("nothing", 1)])
+async def test_a_status_that_is_too_large_ends_the_run_and_frees_its_gpu(world, room_for, points):
+    stored = await until_one_point_is_kept(world)
+    accepts = {
+        "failure": lambda status: "failure" in status,
+        "no results": lambda status: "results" not in status,
+        "nothing": lambda status: False,
+    }
+    refuse_statuses(world, ApiError(500, "etcdserver: request is too large"), accepts[room_for])
+    await operate(world, passes=8)
+    status = Status.model_validate(world.resource["status"])
+    assert (world.all("Pod"), world.all("Job"), len(status.results)) == ([], [], points)
+    assert all(each in world.all("ConfigMap") for each in stored)
+    assert room_for == "nothing" or (status.failure.reason, status.holds("Stalled")) == ("StatusRefused", True)
+
+
+async def test_passes_that_keep_failing_free_the_gpu_and_the_run_goes_on_afterwards(world, monkeypatch):
+    await until_one_point_is_kept(world)
+    refuse_statuses(world, ApiError(500, "failed calling webhook"))
+    await operate(world, passes=4)
+    assert len(world.all("Pod")) == 2
+    with monkeypatch.context() as patch:
+        patch.setattr(rescue, "MAX_FAILING_S", -1)
+        await operate(world, passes=3)
+    assert not world.all("Pod")
+    del world.write_status
+    await operate(world, passes=40)
+    assert (world.resource["status"]["phase"], world.resource["status"]["run"]["attempt"]) == ("Succeeded", 2)
+
+
+@pytest.mark.parametrize("field", ["conditions", "environment", "failure", "phase", "results", "run"])
+async def test_a_status_that_cannot_be_read_fails_its_run_and_no_edit_of_the_slo_redeems_it(world, field):
+    stored, status = await until_one_point_is_kept(world), world.resource["status"]
+    status[field] = status["run"] | {"startedAt": "then"} if field == "run" else 7
+    for _ in range(2):
+        await operate(world, passes=5)
+        status = Status.model_validate(world.resource["status"])
+        assert is_at_rest(world) and all(each in world.all("ConfigMap") for each in stored)
+        assert (status.phase, status.failure.reason) == ("Failed", "StatusUnreadable")
+        assert status.failure.message.startswith(f"status.{field}")
+        world.edit(slo={"ttft": "1m"})
+    world.edit(runId="again")
+    await operate(world, passes=40)
+    assert world.resource["status"]["phase"] == "Succeeded"

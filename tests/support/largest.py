@@ -1,0 +1,72 @@
+"""The largest resources that the limits allow. Statuses are filled from their models, so a new field counts at once."""
+
+from datetime import datetime
+from types import UnionType
+from typing import Annotated, Literal, Union, get_args, get_origin
+
+from inferbench_core import checks, environment
+from inferbench_core.baseline import MAX_HISTORY
+from inferbench_core.figures import METRICS
+from inferbench_core.schema import Model
+from inferbench_core.sizes import MAX_ALL_VALUES_BYTES, MAX_POINTS, MAX_SPEC_BYTES, stored_bytes
+from inferbench_core.status import Status
+from inferbench_core.suite_spec import MAX_CELLS
+from inferbench_core.suite_status import SuiteStatus
+from support.pipeline import NOW
+
+NAME = "n" * 63
+REASONS = [*checks.CHECKS, *environment.CHECKS]
+ERRORS = ["Disconnected", "Malformed", "NoOutput", "StreamError", "Timeout", "Truncated", "Http429", "Http500"]
+
+
+def filled(kind, key="", **given):
+    """Prose is of a character that takes six bytes."""
+    if get_origin(kind) in (Union, UnionType, Annotated):
+        return filled(get_args(kind)[0], key, **given)
+    if key in given:
+        return given[key]
+    if get_origin(kind) is Literal:
+        return max(get_args(kind), key=len)
+    if get_origin(kind) is list:
+        return [filled(get_args(kind)[0], **given)] * LENGTHS[key]
+    if issubclass(kind, Model):
+        return kind(**{name: filled(field.annotation, name, **given) for name, field in kind.model_fields.items()})
+    if kind is str:
+        return "<" * 1100 if key in PROSE else "x" * CHARS.get(key, 63)
+    return {bool: True, int: 10**9, float: 123456.789, datetime: NOW}[kind]
+
+
+PROSE = ("message", "hint", "log_tail", "command", "telemetry")
+CHARS = {"currency": 3, "reason": 32, "image": 512, "url": 1200, "artifacts": 1200, "tokenizer": 1024}
+LENGTHS = {"ci95": 2, "conditions": 7, "history": MAX_HISTORY, "disruptions": 10, "loadgen_pod_uids": 32}
+LENGTHS |= {"searches": 16, "capacity": 16, "comparisons": 4, "cells": MAX_CELLS}
+
+
+def largest_status(repeated):
+    """Every point has every figure, and every warning at once."""
+    result_kind = get_args(Status.model_fields["results"].annotation)[0]
+    caveat, spread = (get_args(result_kind.model_fields[name].annotation)[-1] for name in ("warnings", "spread"))
+    one_load = {"concurrency": None, "speed": None}
+    warnings = [filled(caveat, reason=reason) for reason in REASONS]
+    spreads = dict.fromkeys(METRICS if repeated else (), filled(spread))
+    result = filled(result_kind, warnings=warnings, spread=spreads, errors=dict.fromkeys(ERRORS, 10**6), **one_load)
+    files = {f"/config/{number}": "<" * 10_000 for number in range(4)}
+    return filled(Status, warnings=warnings, files=files, results=[result] * (MAX_POINTS // (1 + repeated)), **one_load)
+
+
+def largest_suite_status():
+    values = {"message": "v" * (MAX_ALL_VALUES_BYTES // MAX_CELLS - 15)}
+    return filled(SuiteStatus, values=values, concurrency=None, speed=None)
+
+
+def padded(spec, put, size=MAX_SPEC_BYTES):
+    """`put` gives the spec a text, of which one is found that brings it to the size."""
+    return put(spec, "x" * (size - stored_bytes(put(spec, ""))))
+
+
+def with_note(spec, text):
+    return spec | {"loadgen": {"podTemplate": {"metadata": {"annotations": {"note": text}}}}}
+
+
+def with_note_in_template(suite, text):
+    return suite | {"template": with_note(suite["template"], text)}
