@@ -16,13 +16,14 @@ studies: $(INSTALLED) ## Rehearse the five studies on the simulator, and write t
 
 test: lint test-unit test-integration test-cluster ## Run every check
 
-lint: $(INSTALLED) ## Style, types, import rules, and drift of generated files
+lint: $(INSTALLED) ## Style, types, import rules, drift of generated files, and breaking changes
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 	$(BIN)/lint-imports --no-logo
 	$(BIN)/python hack/generate.py --check
 	$(BIN)/python hack/dashboards.py --check
+	$(BIN)/python hack/surface.py --check
 
 test-unit: $(INSTALLED) ## Pure logic
 	$(BIN)/pytest -q tests/unit $(ARGS)
@@ -51,9 +52,10 @@ format: $(INSTALLED) ## Format the code
 	$(BIN)/ruff check --fix-only .
 	$(BIN)/ruff format .
 
-generate: $(INSTALLED) ## Write the CRD and the field reference from the models, and the dashboards
+generate: $(INSTALLED) ## Write the CRDs, the field reference and the dashboards, and add what is new to surface.yaml
 	$(BIN)/python hack/generate.py
 	$(BIN)/python hack/dashboards.py
+	$(BIN)/python hack/surface.py
 
 LOCK := $(BIN)/uv pip compile --quiet --universal --python-version 3.11 --no-header --no-annotate pyproject.toml
 lock: $(INSTALLED) ## Pin the dependencies of pyproject.toml; ARGS=--upgrade moves them all

@@ -8,10 +8,13 @@ from inferbench_core.manifest import Benchmark, Suite, parse_resource
 from inferbench_core.measurement import Measurement, MeasurementError, decode, encode
 from inferbench_core.mistakes import ManifestError
 from inferbench_core.schema import Json
+from inferbench_core.spec import API_VERSION, GROUP
 from inferbench_core.status import Standing, Status
 from inferbench_core.suite_status import SuiteStatus
 from inferbench_loadgen.artifacts.folder import Folder
 
+FORMAT_VERSION = "1"
+FORMAT_ANNOTATION = f"{GROUP}/format-version"  # an annotation, so that the result stays a resource
 RESULT = "result.json"
 REQUESTS = "requests.parquet"
 GPU_SAMPLES = "gpu.parquet"
@@ -36,7 +39,10 @@ class StoredSuite(NamedTuple):
 
 
 def write_result(folder: Folder, resource: Json, status: Standing) -> None:
-    folder.write(RESULT, json.dumps(resource | {"status": status.to_json()}, indent=2).encode() + b"\n")
+    own = resource["metadata"].get("annotations")
+    annotations = (own if isinstance(own, dict) else {}) | {FORMAT_ANNOTATION: FORMAT_VERSION}
+    stored = resource | {"metadata": resource["metadata"] | {"annotations": annotations}, "status": status.to_json()}
+    folder.write(RESULT, json.dumps(stored, indent=2).encode() + b"\n")
 
 
 def write_measurement(folder: Folder, number: int, measurement: Measurement) -> None:
@@ -53,11 +59,13 @@ def write_tables(folder: Folder, measurements: Sequence[Measurement]) -> None:
 
 
 def read_result(folder: Folder) -> StoredRun | StoredSuite | None:
-    """None if the folder has none. Raises MeasurementError if it is damaged."""
+    """None if the folder has none. Raises MeasurementError if it is damaged, or of a newer format."""
     if RESULT not in folder.names():
         return None
     try:
         resource = dict(json.loads(folder.read(RESULT)))
+        if newer := _newer_format(resource):
+            raise MeasurementError(f"{folder}/{RESULT} has {newer}. Upgrade inferbench")
         status = resource.pop("status", {})
         if isinstance(parsed := parse_resource(resource), Suite):
             return StoredSuite(folder, parsed, SuiteStatus.model_validate(status))
@@ -65,6 +73,16 @@ def read_result(folder: Folder) -> StoredRun | StoredSuite | None:
     except (ValueError, TypeError, RecursionError, ManifestError) as error:
         cause = " ".join(str(error).split())[:300]
         raise MeasurementError(f"{folder}/{RESULT} is damaged, or is not inferbench's: {cause}") from None
+
+
+def _newer_format(resource: Json) -> str | None:
+    match resource:
+        case {"apiVersion": str(version)} if version.startswith(f"{GROUP}/") and version != API_VERSION:
+            return f"apiVersion {version!r:.40}; this inferbench reads {API_VERSION}"
+        case {"metadata": {"annotations": dict(annotations)}}:
+            if (version := str(annotations.get(FORMAT_ANNOTATION, FORMAT_VERSION))) != FORMAT_VERSION:
+                return f"format {version:.20}; this inferbench reads {FORMAT_VERSION}"
+    return None
 
 
 def read_measurements(folder: Folder) -> Iterator[Measurement]:

@@ -1,0 +1,197 @@
+"""Keeps surface.yaml, the list of what users build on. Writes additions, and fails on a break, which it names.
+
+With --check, writes nothing, and also fails if an addition is not yet listed.
+"""
+
+import hashlib
+import inspect
+import json
+import re
+import sys
+from collections.abc import Iterator
+from pathlib import Path
+
+import click
+import yaml
+from generate import KINDS, ROOT, default_of, schema_of
+from prometheus_client import CollectorRegistry
+
+from inferbench_cli import notebook
+from inferbench_cli.main import main as inferbench
+from inferbench_core.measurement import Point
+from inferbench_core.protocol import Assignment
+from inferbench_core.scenario import Slo
+from inferbench_core.schema import Json
+from inferbench_core.spec import API_VERSION
+from inferbench_loadgen import metrics as loadgen
+from inferbench_loadgen.telemetry.pages import GpuPage
+from inferbench_operator import metrics as operator
+from inferbench_simulator.command import main as simulator
+
+SNAPSHOT = ROOT / "surface.yaml"
+CHART = ROOT / "charts/inferbench"
+STORED = ROOT / "tests/formats/1"
+HEAD = """\
+# What users build on. `make generate` adds to this list and loosens it, and refuses to remove or tighten anything.
+# To break something on purpose, edit its line by hand. See docs/contributing.md#compatibility.
+"""
+
+Entries = Iterator[tuple[str, Json]]  # a name, and the facts that are promised of it
+Surface = dict[str, Json]
+
+LOWER_BOUNDS = ("minimum", "exclusiveMinimum", "minLength", "minItems", "minProperties")
+UPPER_BOUNDS = ("maximum", "exclusiveMaximum", "maxLength", "maxItems", "maxProperties")
+CONSTRAINTS = ("type", "enum", "format", "rule", *LOWER_BOUNDS, *UPPER_BOUNDS)  # to lose one is to accept more
+
+
+def fields(name: str, schema: Json, definitions: Json, is_required: bool = False) -> Entries:
+    if reference := schema.get("$ref"):
+        schema = definitions[reference.rpartition("/")[2]]
+    if schema.get("x-kubernetes-int-or-string"):
+        schema = schema | {"type": ["integer", "string"]}
+    facts = {key: schema[key] for key in CONSTRAINTS if key in schema}
+    rules = [each["rule"] for each in schema.get("x-kubernetes-validations", []) if "properties" not in schema]
+    if text := "".join([schema.get("pattern", ""), *rules]):
+        facts["rule"] = "#" + hashlib.sha256(text.encode()).hexdigest()[:6]
+    if default := default_of(schema):
+        facts["default"] = default
+    yield name, facts | ({"required": True} if is_required else {})
+    for key, inner in schema.get("properties", {}).items():
+        yield from fields(f"{name}.{key}", inner, definitions, key in schema.get("required", []))
+    for key, suffix in (("items", "[]"), ("additionalProperties", ".*")):
+        if isinstance(schema.get(key), dict):
+            yield from fields(name + suffix, schema[key], definitions)
+
+
+def resources() -> Entries:
+    for kind in KINDS:
+        yield kind.short_name, {"names": [kind.name, kind.plural], "versions": [API_VERSION]}
+        yield from fields(f"{kind.short_name}.spec", schema_of(kind.spec), {})
+        yield from fields(f"{kind.short_name}.status", schema_of(kind.status), {})
+
+
+def chart() -> Entries:
+    schema = json.loads((CHART / "values.schema.json").read_text("utf-8"))
+    values = yaml.safe_load((CHART / "values.yaml").read_text("utf-8"))
+    for name, facts in fields("values", schema, schema["definitions"]):
+        value = values
+        for key in name.split(".")[1:]:
+            value = value.get(key) if isinstance(value, dict) else None
+        yield name, facts | ({} if isinstance(value, dict | None) else {"default": value})
+
+
+def commands() -> Entries:
+    for program, group in (("inferbench", inferbench), ("inferbench_simulator", simulator)):
+        context = click.Context(group)
+        for name in group.list_commands(context):
+            command = group.get_command(context, name)
+            assert command
+            yield f"{program}.{name}", {}
+            for position, each in enumerate(command.params, 1):
+                is_option = isinstance(each, click.Option)
+                yield f"{program}.{name}.{max(each.opts, key=len) if is_option else position}", _parameter(each)
+
+
+def _parameter(parameter: click.Parameter) -> Json:
+    info = parameter.to_info_dict()
+    facts = {
+        "flags": parameter.opts + parameter.secondary_opts if isinstance(parameter, click.Option) else None,
+        "takes": "nothing" if info.get("is_flag") else "a value",
+        "repeats": parameter.multiple or parameter.nargs == -1 or None,
+        "type": {"integer": "integer", "float": "number"}.get(parameter.type.name.split()[0]),
+        "enum": list(info["type"].get("choices", [])) or None,
+        "minimum": info["type"].get("min"),
+        "maximum": info["type"].get("max"),
+        "default": parameter.default if isinstance(parameter.default, str | int | float) else None,
+        "required": parameter.required or None,
+    }
+    return {key: value for key, value in facts.items() if value is not None}
+
+
+def metrics() -> Entries:
+    """Labels are read off the series, so each source is fed until it has them all."""
+    live = loadgen.Metrics("benchmark")
+    with live.point(Assignment(point=Point(scenario="chat", rate=1, repeat=1), slo=Slo(ttft="1s")), simulated=True):
+        values = {field: 1.0 for field, *_ in (loadgen.GPU_SERIES | loadgen.ENGINE_SERIES).values()}
+        live.observe_gpus(None, GpuPage("dcgm", {"uuid": values}, has_gpus=True, shared=False, simulated=True))
+        live.observe_engine(values)
+    kept = operator.Metrics()
+    for path in [STORED / "benchmark/result.json", *STORED.glob("suite/*/result.json")]:
+        resource = json.loads(path.read_text("utf-8"))
+        resource["metadata"] |= {"namespace": "default", "uid": str(path), "generation": 1}
+        resource["status"]["observedGeneration"] = 1
+        kept.benchmarks.update(resource)
+    yield from sorted([*_families(live.registry), *_families(kept.registry)])
+
+
+def _families(registry: CollectorRegistry) -> Entries:
+    for family in registry.collect():
+        if family.name.startswith("inferbench_"):
+            labels = sorted({label for sample in family.samples for label in sample.labels} - {"le"})
+            yield family.name + "_total" * (family.type == "counter"), {"kind": family.type, "labels": labels}
+
+
+def python() -> Entries:
+    yield "load", {}
+    for position, (name, each) in enumerate(inspect.signature(notebook.load).parameters.items(), 1):
+        place = {} if each.kind is each.KEYWORD_ONLY else {"position": position}
+        yield f"load.{name}", place | ({"required": True} if each.default is each.empty else {"default": each.default})
+    frames = notebook.load(STORED / "suite")
+    for table in (name for name in dir(frames) if not name.startswith("_")):
+        for column, kind in getattr(frames, table).dtypes.items():
+            yield f"frames.{table}.{re.sub('^axis_.*', 'axis_NAME', column)}", {"dtype": str(kind)}
+
+
+def current() -> Surface:
+    return {name: facts for part in (resources, chart, commands, metrics, python) for name, facts in part()}
+
+
+def breaks(promised: Surface, present: Surface) -> Iterator[str]:
+    for name, before in promised.items():
+        if (after := present.get(name)) is None:
+            yield f"{name} is gone"
+            continue
+        for fact in before | after:
+            if fact == "default" and before.get("required") and "default" not in before:
+                continue  # everyone gives a value already
+            old, new = before.get(fact), after.get(fact)
+            if old != new and not _is_harmless(name, fact, old, new):
+                yield f"{name}: {fact} went from {'none' if old is None else old} to {'none' if new is None else new}"
+    for name, after in present.items():
+        if name not in promised and after.get("required") and name.rpartition(".")[0] in promised:
+            yield f"{name} is new, and required"
+
+
+def _is_harmless(name: str, fact: str, old: object, new: object) -> bool:
+    if fact == "default":
+        return False  # a manifest that stays the same would measure something else
+    if fact in ("required", "type") and name.split(".")[1:2] == ["status"]:
+        return False  # readers rely on it, and stored results were written to it
+    if fact in ("required", *CONSTRAINTS) and None in (old, new):
+        return new is None
+    if isinstance(old, int | float) and isinstance(new, int | float) and fact in LOWER_BOUNDS + UPPER_BOUNDS:
+        return new < old if fact in LOWER_BOUNDS else new > old
+    if isinstance(new, list):
+        return all(each in new for each in (old if isinstance(old, list) else [old]))
+    return old is None
+
+
+def text_of(surface: Surface) -> str:
+    def line(name: str, facts: Json) -> str:
+        return f"{name}: {yaml.safe_dump(facts, default_flow_style=True, sort_keys=False, width=10_000)}"
+
+    return HEAD + "".join(line(name, facts) for name, facts in surface.items())
+
+
+def keep(path: Path, present: Surface, may_write: bool) -> None:
+    promised = yaml.safe_load(path.read_text("utf-8"))
+    if broken := list(breaks(promised, present)):
+        sys.exit("\n  ".join([f"This would break users. Undo it or, if it is meant, edit {path.name}:", *broken]))
+    if may_write:
+        path.write_text(text_of(present), "utf-8")
+    elif promised != present:
+        sys.exit(f"{path.name} is stale: run `make generate`")
+
+
+if __name__ == "__main__":
+    keep(SNAPSHOT, current(), "--check" not in sys.argv)

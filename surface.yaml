@@ -1,0 +1,851 @@
+# What users build on. `make generate` adds to this list and loosens it, and refuses to remove or tighten anything.
+# To break something on purpose, edit its line by hand. See docs/contributing.md#compatibility.
+ibench: {names: [InferenceBenchmark, inferencebenchmarks], versions: [inferbench.dev/v1alpha1]}
+ibench.spec: {type: object}
+ibench.spec.model: {type: object, required: true}
+ibench.spec.model.name: {type: string, maxLength: 256, rule: '#8b7e88', required: true}
+ibench.spec.model.revision: {type: string, maxLength: 128, rule: '#155c6d'}
+ibench.spec.model.source: {type: string, maxLength: 1024, rule: '#de8a06'}
+ibench.spec.model.tokenizer: {type: string, maxLength: 1024, rule: '#186d5d'}
+ibench.spec.model.tokenSecret: {type: object}
+ibench.spec.model.tokenSecret.name: {type: string, maxLength: 253, rule: '#c399fe', required: true}
+ibench.spec.model.tokenSecret.key: {type: string, maxLength: 253, rule: '#2e6c3d', required: true}
+ibench.spec.model.cacheClaim: {type: string, maxLength: 253, rule: '#c399fe'}
+ibench.spec.model.trustRemoteCode: {type: boolean}
+ibench.spec.engine: {type: object}
+ibench.spec.engine.dtype: {type: string, enum: [auto, float16, bfloat16, float32]}
+ibench.spec.engine.quantization: {type: string, maxLength: 64, rule: '#49fd23'}
+ibench.spec.engine.maxModelLen: {type: integer, minimum: 16, maximum: 16777216}
+ibench.spec.engine.maxSequences: {type: integer, minimum: 1, maximum: 65536}
+ibench.spec.engine.eager: {type: boolean}
+ibench.spec.engine.prefixCaching: {type: boolean}
+ibench.spec.engine.speculative: {type: object}
+ibench.spec.engine.speculative.method: {type: string, enum: [ngram, eagle3], required: true}
+ibench.spec.engine.speculative.tokens: {type: integer, minimum: 1, maximum: 64, default: '5'}
+ibench.spec.engine.speculative.model: {type: string, maxLength: 1024, rule: '#de8a06'}
+ibench.spec.engine.config: {type: object}
+ibench.spec.engine.type: {type: string, enum: [custom, llama-cpp, sglang, simulator, tensorrt-llm, tgi, triton, vllm], default: vllm}
+ibench.spec.engine.image: {type: string, maxLength: 512, rule: '#311019'}
+ibench.spec.engine.args: {type: array, maxItems: 128}
+ibench.spec.engine.args[]: {type: string, maxLength: 4096}
+ibench.spec.engine.env: {type: array, maxItems: 64}
+ibench.spec.engine.env[]: {type: object}
+ibench.spec.engine.env[].name: {type: string, maxLength: 128, rule: '#a113a8', required: true}
+ibench.spec.engine.env[].value: {type: string, maxLength: 4096}
+ibench.spec.engine.env[].valueFrom: {type: object}
+ibench.spec.engine.env[].valueFrom.secretKeyRef: {type: object}
+ibench.spec.engine.env[].valueFrom.secretKeyRef.name: {type: string, maxLength: 253, rule: '#c399fe', required: true}
+ibench.spec.engine.env[].valueFrom.secretKeyRef.key: {type: string, maxLength: 253, rule: '#2e6c3d', required: true}
+ibench.spec.engine.env[].valueFrom.configMapKeyRef: {type: object}
+ibench.spec.engine.env[].valueFrom.configMapKeyRef.name: {type: string, maxLength: 253, rule: '#c399fe', required: true}
+ibench.spec.engine.env[].valueFrom.configMapKeyRef.key: {type: string, maxLength: 253, rule: '#2e6c3d', required: true}
+ibench.spec.engine.apiKeySecret: {type: object}
+ibench.spec.engine.apiKeySecret.name: {type: string, maxLength: 253, rule: '#c399fe', required: true}
+ibench.spec.engine.apiKeySecret.key: {type: string, maxLength: 253, rule: '#2e6c3d', required: true}
+ibench.spec.engine.startupTimeout: {type: [integer, string], rule: '#83d39b', default: 20m}
+ibench.spec.engine.command: {type: array, maxItems: 128}
+ibench.spec.engine.command[]: {type: string, maxLength: 4096}
+ibench.spec.engine.port: {type: integer, minimum: 1, maximum: 65535}
+ibench.spec.engine.healthPath: {type: string, maxLength: 256, rule: '#54433d'}
+ibench.spec.engine.podTemplate: {type: object}
+ibench.spec.endpoint: {type: object}
+ibench.spec.endpoint.url: {type: string, maxLength: 1024, rule: '#517d93', required: true}
+ibench.spec.endpoint.apiKeySecret: {type: object}
+ibench.spec.endpoint.apiKeySecret.name: {type: string, maxLength: 253, rule: '#c399fe', required: true}
+ibench.spec.endpoint.apiKeySecret.key: {type: string, maxLength: 253, rule: '#2e6c3d', required: true}
+ibench.spec.endpoint.caConfigMap: {type: object}
+ibench.spec.endpoint.caConfigMap.name: {type: string, maxLength: 253, rule: '#c399fe', required: true}
+ibench.spec.endpoint.caConfigMap.key: {type: string, maxLength: 253, rule: '#2e6c3d', required: true}
+ibench.spec.endpoint.headers: {type: array, maxItems: 16}
+ibench.spec.endpoint.headers[]: {type: object}
+ibench.spec.endpoint.headers[].name: {type: string, maxLength: 128, rule: '#1a6a04', required: true}
+ibench.spec.endpoint.headers[].value: {type: string, maxLength: 4096, rule: '#f2c62c', required: true}
+ibench.spec.endpoint.podSelector: {type: object, maxProperties: 16}
+ibench.spec.endpoint.podSelector.*: {type: string, maxLength: 63}
+ibench.spec.gpu: {type: object}
+ibench.spec.gpu.model: {type: string, maxLength: 63, rule: '#1637d9'}
+ibench.spec.gpu.count: {type: integer, minimum: 0, maximum: 64, default: '1'}
+ibench.spec.gpu.mig: {type: string, maxLength: 24, rule: '#8e9988'}
+ibench.spec.gpu.migStrategy: {type: string, enum: [mixed, single]}
+ibench.spec.gpu.nodeSelector: {type: object, maxProperties: 16}
+ibench.spec.gpu.nodeSelector.*: {type: string, maxLength: 63}
+ibench.spec.gpu.resource: {type: string, maxLength: 128, rule: '#59a9db'}
+ibench.spec.gpu.exclusiveNode: {type: boolean}
+ibench.spec.scenarios: {type: array, minItems: 1, maxItems: 16, rule: '#813b3c'}
+ibench.spec.scenarios[]: {type: object}
+ibench.spec.scenarios[].name: {type: string, maxLength: 63, rule: '#08708f', required: true}
+ibench.spec.scenarios[].api: {type: string, enum: [chat, completions], default: chat}
+ibench.spec.scenarios[].workload: {type: object}
+ibench.spec.scenarios[].workload.synthetic: {type: object}
+ibench.spec.scenarios[].workload.synthetic.inputTokens: {type: [integer, string], maxLength: 32, rule: '#7e2dea', default: '128'}
+ibench.spec.scenarios[].workload.synthetic.outputTokens: {type: [integer, string], maxLength: 32, rule: '#7e2dea', default: '128'}
+ibench.spec.scenarios[].workload.synthetic.sharedPrefixTokens: {type: integer, minimum: 0, maximum: 1048576, default: '0'}
+ibench.spec.scenarios[].workload.synthetic.prefixGroups: {type: integer, minimum: 1, maximum: 100000, default: '1'}
+ibench.spec.scenarios[].workload.synthetic.turns: {type: integer, minimum: 1, maximum: 1000, default: '1'}
+ibench.spec.scenarios[].workload.synthetic.thinkTime: {type: [integer, string], rule: '#39c3f1', default: 0s}
+ibench.spec.scenarios[].workload.synthetic.needle: {type: boolean}
+ibench.spec.scenarios[].workload.synthetic.prompts: {type: integer, minimum: 1, maximum: 10000000}
+ibench.spec.scenarios[].workload.synthetic.pool: {type: string, maxLength: 63, rule: '#08708f'}
+ibench.spec.scenarios[].workload.synthetic.keepPool: {type: boolean}
+ibench.spec.scenarios[].workload.dataset: {type: object}
+ibench.spec.scenarios[].workload.dataset.url: {type: string, maxLength: 2048, rule: '#3f4113', required: true}
+ibench.spec.scenarios[].workload.dataset.format: {type: string, enum: [sharegpt, openai, jsonl, csv, parquet], required: true}
+ibench.spec.scenarios[].workload.dataset.column: {type: string, minLength: 1, maxLength: 256}
+ibench.spec.scenarios[].workload.dataset.outputTokens: {type: [integer, string], maxLength: 32, rule: '#7e2dea'}
+ibench.spec.scenarios[].workload.dataset.multiTurn: {type: boolean}
+ibench.spec.scenarios[].workload.dataset.reusePrompts: {type: boolean}
+ibench.spec.scenarios[].workload.trace: {type: object}
+ibench.spec.scenarios[].workload.trace.url: {type: string, maxLength: 2048, rule: '#3f4113', required: true}
+ibench.spec.scenarios[].workload.trace.format: {type: string, enum: [mooncake, azure, burstgpt], required: true}
+ibench.spec.scenarios[].request: {type: object}
+ibench.spec.scenarios[].request.temperature: {type: number, minimum: 0, maximum: 2, default: '0'}
+ibench.spec.scenarios[].request.ignoreEos: {type: boolean}
+ibench.spec.scenarios[].request.stream: {type: boolean, default: 'true'}
+ibench.spec.scenarios[].request.timeout: {type: [integer, string], rule: '#83d39b', default: 10m}
+ibench.spec.scenarios[].request.jsonSchema: {type: string, maxLength: 65536}
+ibench.spec.scenarios[].request.extraBody: {type: object}
+ibench.spec.scenarios[].load: {type: object}
+ibench.spec.scenarios[].load.concurrency: {type: array, minItems: 1, maxItems: 32, rule: '#515867'}
+ibench.spec.scenarios[].load.concurrency[]: {type: integer, minimum: 1, maximum: 16384}
+ibench.spec.scenarios[].load.rate: {type: array, minItems: 1, maxItems: 32, rule: '#515867'}
+ibench.spec.scenarios[].load.rate[]: {type: number, rule: '#80af95'}
+ibench.spec.scenarios[].load.search: {type: object}
+ibench.spec.scenarios[].load.search.over: {type: string, enum: [rate, concurrency], default: rate}
+ibench.spec.scenarios[].load.search.min: {type: number, rule: '#80af95', default: '1'}
+ibench.spec.scenarios[].load.search.max: {type: number, rule: '#80af95', default: '200'}
+ibench.spec.scenarios[].load.search.precision: {type: number, rule: '#f49a5c', default: '0.05'}
+ibench.spec.scenarios[].load.speed: {type: array, minItems: 1, maxItems: 32, rule: '#515867'}
+ibench.spec.scenarios[].load.speed[]: {type: number, rule: '#80af95'}
+ibench.spec.scenarios[].load.arrivals: {type: string, enum: [poisson, constant, gamma]}
+ibench.spec.scenarios[].load.burstiness: {type: number, rule: '#41fdd6'}
+ibench.spec.scenarios[].load.maxInFlight: {type: integer, minimum: 1, maximum: 16384}
+ibench.spec.scenarios[].load.duration: {type: [integer, string], rule: '#83d39b'}
+ibench.spec.scenarios[].load.requests: {type: integer, minimum: 1, maximum: 10000000}
+ibench.spec.scenarios[].load.warmup: {type: [integer, string], rule: '#39c3f1'}
+ibench.spec.scenarios[].load.maxErrorRate: {type: number, rule: '#b611ef', default: '0.2'}
+ibench.spec.scenarios[].slo: {type: object}
+ibench.spec.scenarios[].slo.ttft: {type: [integer, string], rule: '#83d39b'}
+ibench.spec.scenarios[].slo.tpot: {type: [integer, string], rule: '#83d39b'}
+ibench.spec.scenarios[].slo.e2e: {type: [integer, string], rule: '#83d39b'}
+ibench.spec.scenarios[].slo.attainment: {type: number, rule: '#b611ef', default: '0.99'}
+ibench.spec.scenarios[].slo.rate: {type: number, rule: '#6112c4'}
+ibench.spec.scenarios[].repeats: {type: integer, minimum: 1, maximum: 30}
+ibench.spec.slo: {type: object}
+ibench.spec.slo.ttft: {type: [integer, string], rule: '#83d39b'}
+ibench.spec.slo.tpot: {type: [integer, string], rule: '#83d39b'}
+ibench.spec.slo.e2e: {type: [integer, string], rule: '#83d39b'}
+ibench.spec.slo.attainment: {type: number, rule: '#b611ef', default: '0.99'}
+ibench.spec.slo.rate: {type: number, rule: '#6112c4'}
+ibench.spec.repeats: {type: integer, minimum: 1, maximum: 30, default: '1'}
+ibench.spec.seed: {type: integer, minimum: 0, maximum: 2147483647, default: '0'}
+ibench.spec.cost: {type: object}
+ibench.spec.cost.perGpuHour: {type: number, rule: '#66f95d'}
+ibench.spec.cost.perHour: {type: number, rule: '#66f95d'}
+ibench.spec.cost.currency: {type: string, maxLength: 8, rule: '#815143', default: USD}
+ibench.spec.telemetry: {type: object}
+ibench.spec.telemetry.source: {type: string, enum: [auto, dcgm, amd, nvml, none], default: auto}
+ibench.spec.telemetry.url: {type: string, maxLength: 1024, rule: '#599e31'}
+ibench.spec.loadgen: {type: object}
+ibench.spec.loadgen.replicas: {type: integer, minimum: 1, maximum: 32, default: '1'}
+ibench.spec.loadgen.podTemplate: {type: object}
+ibench.spec.artifacts: {type: object}
+ibench.spec.artifacts.url: {type: string, maxLength: 1024, rule: '#bc5151', required: true}
+ibench.spec.artifacts.envFromSecret: {type: string, maxLength: 253, rule: '#c399fe'}
+ibench.spec.baseline: {type: object}
+ibench.spec.baseline.from: {type: string, maxLength: 1024, rule: '#c994ff', default: lastPassed}
+ibench.spec.baseline.tolerance: {type: number, rule: '#77d93e', default: '0.05'}
+ibench.spec.baseline.metrics: {type: array, minItems: 1, maxItems: 25, default: '["throughput.outputTokensPerSecond", "ttftMs.p50", "tpotMs.p50"]'}
+ibench.spec.baseline.metrics[]: {type: string, enum: [throughput.outputTokensPerSecond, throughput.requestsPerSecond, goodput.requestsPerSecond, goodput.attainment, gpu.joulesPerOutputToken, ttftMs.mean, ttftMs.p50, ttftMs.p90, ttftMs.p95, ttftMs.p99, tpotMs.mean, tpotMs.p50, tpotMs.p90, tpotMs.p95, tpotMs.p99, itlMs.mean, itlMs.p50, itlMs.p90, itlMs.p95, itlMs.p99, e2eMs.mean, e2eMs.p50, e2eMs.p90, e2eMs.p95, e2eMs.p99]}
+ibench.spec.require: {type: array, maxItems: 3, default: '["Valid"]'}
+ibench.spec.require[]: {type: string, enum: [Valid, SLOMet, NoRegression]}
+ibench.spec.imagePullSecrets: {type: array, maxItems: 8}
+ibench.spec.imagePullSecrets[]: {type: object}
+ibench.spec.imagePullSecrets[].name: {type: string, maxLength: 253, rule: '#c399fe', required: true}
+ibench.spec.queue: {type: string, maxLength: 63, rule: '#08befc'}
+ibench.spec.pendingTimeout: {type: [integer, string], rule: '#83d39b', default: 2h}
+ibench.spec.timeout: {type: [integer, string], rule: '#83d39b', default: 6h}
+ibench.spec.retries: {type: integer, minimum: 0, maximum: 10, default: '2'}
+ibench.spec.runId: {type: [integer, string]}
+ibench.spec.schedule: {type: string, maxLength: 128, rule: '#b5e5e1'}
+ibench.spec.suspend: {type: boolean}
+ibench.status: {type: object}
+ibench.status.observedGeneration: {type: integer}
+ibench.status.phase: {type: string, enum: [Pending, Starting, Running, Succeeded, Failed, Suspended]}
+ibench.status.message: {type: string}
+ibench.status.progress: {type: string}
+ibench.status.conditions: {type: array}
+ibench.status.conditions[]: {type: object}
+ibench.status.conditions[].type: {type: string, required: true}
+ibench.status.conditions[].status: {type: string, enum: ['True', 'False', Unknown], required: true}
+ibench.status.conditions[].reason: {type: string, required: true}
+ibench.status.conditions[].message: {type: string, required: true}
+ibench.status.conditions[].lastTransitionTime: {type: string, format: date-time, required: true}
+ibench.status.nextRunAt: {type: string, format: date-time}
+ibench.status.run: {type: object}
+ibench.status.run.id: {type: string, required: true}
+ibench.status.run.specHash: {type: string, required: true}
+ibench.status.run.planHash: {type: string}
+ibench.status.run.attempt: {type: integer, minimum: 1, required: true}
+ibench.status.run.scheduledFor: {type: string, format: date-time}
+ibench.status.run.startedAt: {type: string, format: date-time, required: true}
+ibench.status.run.finishedAt: {type: string, format: date-time}
+ibench.status.run.suspendedAt: {type: string, format: date-time}
+ibench.status.run.resumedAt: {type: string, format: date-time}
+ibench.status.run.suspendedSeconds: {type: integer, default: '0'}
+ibench.status.run.passed: {type: boolean}
+ibench.status.run.lastPassed: {type: string}
+ibench.status.run.energyJoules: {type: number}
+ibench.status.run.loadgenPodUids: {type: array}
+ibench.status.run.loadgenPodUids[]: {type: string}
+ibench.status.run.enginePodUid: {type: string}
+ibench.status.run.disruptions: {type: array}
+ibench.status.run.disruptions[]: {type: object}
+ibench.status.run.disruptions[].at: {type: string, format: date-time, required: true}
+ibench.status.run.disruptions[].reason: {type: string, required: true}
+ibench.status.run.disruptions[].message: {type: string, required: true}
+ibench.status.environment: {type: object}
+ibench.status.environment.node: {type: string}
+ibench.status.environment.nodeUnread: {type: boolean}
+ibench.status.environment.gpuProduct: {type: string}
+ibench.status.environment.gpuCount: {type: integer}
+ibench.status.environment.gpuSharing: {type: string}
+ibench.status.environment.gpuPartition: {type: string}
+ibench.status.environment.driverVersion: {type: string}
+ibench.status.environment.image: {type: string}
+ibench.status.environment.imageDigest: {type: string}
+ibench.status.environment.engineVersion: {type: string}
+ibench.status.environment.command: {type: string}
+ibench.status.environment.files: {type: object}
+ibench.status.environment.files.*: {type: string}
+ibench.status.environment.cudaGraphs: {type: boolean}
+ibench.status.environment.kvCacheTokens: {type: integer}
+ibench.status.environment.cpuFallback: {type: boolean}
+ibench.status.environment.startupSeconds: {type: number}
+ibench.status.environment.telemetry: {type: string}
+ibench.status.environment.tokenizer: {type: string}
+ibench.status.environment.clock: {type: string, enum: [kernel, user, virtual]}
+ibench.status.environment.simulated: {type: boolean}
+ibench.status.warnings: {type: array}
+ibench.status.warnings[]: {type: object}
+ibench.status.warnings[].reason: {type: string, required: true}
+ibench.status.warnings[].message: {type: string, required: true}
+ibench.status.failure: {type: object}
+ibench.status.failure.reason: {type: string, required: true}
+ibench.status.failure.message: {type: string, required: true}
+ibench.status.failure.hint: {type: string}
+ibench.status.failure.logTail: {type: string}
+ibench.status.summary: {type: object}
+ibench.status.summary.scenario: {type: string, required: true}
+ibench.status.summary.concurrency: {type: integer, minimum: 1}
+ibench.status.summary.rate: {type: number}
+ibench.status.summary.speed: {type: number}
+ibench.status.summary.outputTokensPerSecond: {type: number, required: true}
+ibench.status.summary.ttftP50Ms: {type: number}
+ibench.status.summary.ttftP99Ms: {type: number}
+ibench.status.summary.goodputRequestsPerSecond: {type: number}
+ibench.status.summary.simulated: {type: boolean}
+ibench.status.searches: {type: array}
+ibench.status.searches[]: {type: object}
+ibench.status.searches[].scenario: {type: string, required: true}
+ibench.status.searches[].over: {type: string, enum: [rate, concurrency], required: true}
+ibench.status.searches[].outcome: {type: string, enum: [Searching, Found, MinFails, MaxPasses], required: true}
+ibench.status.searches[].load: {type: number}
+ibench.status.searches[].objective: {type: string, required: true}
+ibench.status.searches[].message: {type: string, required: true}
+ibench.status.capacity: {type: array}
+ibench.status.capacity[]: {type: object}
+ibench.status.capacity[].scenario: {type: string, required: true}
+ibench.status.capacity[].ratePerReplica: {type: number, required: true}
+ibench.status.capacity[].replicas: {type: integer, required: true}
+ibench.status.capacity[].lowerBound: {type: boolean}
+ibench.status.capacity[].gpus: {type: integer}
+ibench.status.capacity[].costPerHour: {type: number}
+ibench.status.artifacts: {type: object}
+ibench.status.artifacts.url: {type: string, required: true}
+ibench.status.artifacts.state: {type: string, enum: [Pending, Written, Failed], default: Pending}
+ibench.status.artifacts.message: {type: string}
+ibench.status.history: {type: array}
+ibench.status.history[]: {type: object}
+ibench.status.history[].id: {type: string, required: true}
+ibench.status.history[].startedAt: {type: string, format: date-time, required: true}
+ibench.status.history[].finishedAt: {type: string, format: date-time, required: true}
+ibench.status.history[].ready: {type: boolean, required: true}
+ibench.status.history[].reason: {type: string, required: true}
+ibench.status.history[].image: {type: string}
+ibench.status.history[].artifacts: {type: string}
+ibench.status.history[].summary: {type: object}
+ibench.status.history[].summary.scenario: {type: string, required: true}
+ibench.status.history[].summary.concurrency: {type: integer, minimum: 1}
+ibench.status.history[].summary.rate: {type: number}
+ibench.status.history[].summary.speed: {type: number}
+ibench.status.history[].summary.outputTokensPerSecond: {type: number, required: true}
+ibench.status.history[].summary.ttftP50Ms: {type: number}
+ibench.status.history[].summary.ttftP99Ms: {type: number}
+ibench.status.history[].summary.goodputRequestsPerSecond: {type: number}
+ibench.status.history[].summary.simulated: {type: boolean}
+ibench.status.results: {type: array}
+ibench.status.results[]: {type: object}
+ibench.status.results[].scenario: {type: string, required: true}
+ibench.status.results[].concurrency: {type: integer, minimum: 1}
+ibench.status.results[].rate: {type: number}
+ibench.status.results[].speed: {type: number}
+ibench.status.results[].repeats: {type: integer, required: true}
+ibench.status.results[].simulated: {type: boolean}
+ibench.status.results[].estimated: {type: boolean}
+ibench.status.results[].searchAnswer: {type: boolean}
+ibench.status.results[].seconds: {type: number, required: true}
+ibench.status.results[].peakConcurrency: {type: integer, required: true}
+ibench.status.results[].requests: {type: object, required: true}
+ibench.status.results[].requests.succeeded: {type: integer, required: true}
+ibench.status.results[].requests.failed: {type: integer, required: true}
+ibench.status.results[].requests.errors: {type: object}
+ibench.status.results[].requests.errors.*: {type: integer}
+ibench.status.results[].requests.correct: {type: integer}
+ibench.status.results[].requests.resent: {type: integer, default: '0'}
+ibench.status.results[].tokens: {type: object, required: true}
+ibench.status.results[].tokens.input: {type: integer, required: true}
+ibench.status.results[].tokens.output: {type: integer, required: true}
+ibench.status.results[].ttftMs: {type: object}
+ibench.status.results[].ttftMs.mean: {type: number, required: true}
+ibench.status.results[].ttftMs.p50: {type: number, required: true}
+ibench.status.results[].ttftMs.p90: {type: number, required: true}
+ibench.status.results[].ttftMs.p95: {type: number, required: true}
+ibench.status.results[].ttftMs.p99: {type: number, required: true}
+ibench.status.results[].ttftMs.max: {type: number, required: true}
+ibench.status.results[].tpotMs: {type: object}
+ibench.status.results[].tpotMs.mean: {type: number, required: true}
+ibench.status.results[].tpotMs.p50: {type: number, required: true}
+ibench.status.results[].tpotMs.p90: {type: number, required: true}
+ibench.status.results[].tpotMs.p95: {type: number, required: true}
+ibench.status.results[].tpotMs.p99: {type: number, required: true}
+ibench.status.results[].tpotMs.max: {type: number, required: true}
+ibench.status.results[].itlMs: {type: object}
+ibench.status.results[].itlMs.mean: {type: number, required: true}
+ibench.status.results[].itlMs.p50: {type: number, required: true}
+ibench.status.results[].itlMs.p90: {type: number, required: true}
+ibench.status.results[].itlMs.p95: {type: number, required: true}
+ibench.status.results[].itlMs.p99: {type: number, required: true}
+ibench.status.results[].itlMs.max: {type: number, required: true}
+ibench.status.results[].e2eMs: {type: object}
+ibench.status.results[].e2eMs.mean: {type: number, required: true}
+ibench.status.results[].e2eMs.p50: {type: number, required: true}
+ibench.status.results[].e2eMs.p90: {type: number, required: true}
+ibench.status.results[].e2eMs.p95: {type: number, required: true}
+ibench.status.results[].e2eMs.p99: {type: number, required: true}
+ibench.status.results[].e2eMs.max: {type: number, required: true}
+ibench.status.results[].queueMs: {type: object}
+ibench.status.results[].queueMs.mean: {type: number, required: true}
+ibench.status.results[].queueMs.p50: {type: number, required: true}
+ibench.status.results[].queueMs.p90: {type: number, required: true}
+ibench.status.results[].queueMs.p95: {type: number, required: true}
+ibench.status.results[].queueMs.p99: {type: number, required: true}
+ibench.status.results[].queueMs.max: {type: number, required: true}
+ibench.status.results[].throughput: {type: object, required: true}
+ibench.status.results[].throughput.requestsPerSecond: {type: number, required: true}
+ibench.status.results[].throughput.inputTokensPerSecond: {type: number, required: true}
+ibench.status.results[].throughput.outputTokensPerSecond: {type: number, required: true}
+ibench.status.results[].throughput.totalTokensPerSecond: {type: number, required: true}
+ibench.status.results[].throughput.peakOutputTokensPerSecond: {type: number}
+ibench.status.results[].throughput.decodeTokensPerSecondPerUser: {type: number}
+ibench.status.results[].throughput.e2eTokensPerSecondPerUser: {type: number}
+ibench.status.results[].goodput: {type: object}
+ibench.status.results[].goodput.requestsPerSecond: {type: number, required: true}
+ibench.status.results[].goodput.outputTokensPerSecond: {type: number, required: true}
+ibench.status.results[].goodput.attainment: {type: number}
+ibench.status.results[].goodput.sloMet: {type: boolean, required: true}
+ibench.status.results[].goodput.limits: {type: string}
+ibench.status.results[].gpu: {type: object}
+ibench.status.results[].gpu.source: {type: string, enum: [dcgm, amd, nvml], required: true}
+ibench.status.results[].gpu.simulated: {type: boolean}
+ibench.status.results[].gpu.utilizationPercent: {type: number}
+ibench.status.results[].gpu.meanMemoryMiB: {type: number}
+ibench.status.results[].gpu.peakMemoryMiB: {type: number}
+ibench.status.results[].gpu.meanPowerWatts: {type: number}
+ibench.status.results[].gpu.energyJoules: {type: number}
+ibench.status.results[].gpu.energyFrom: {type: string, enum: [counter, power]}
+ibench.status.results[].gpu.joulesPerOutputToken: {type: number}
+ibench.status.results[].gpu.maxTemperatureCelsius: {type: number}
+ibench.status.results[].gpu.throttledShare: {type: number}
+ibench.status.results[].gpu.powerCappedShare: {type: number}
+ibench.status.results[].engine: {type: object}
+ibench.status.results[].engine.peakQueueDepth: {type: number}
+ibench.status.results[].engine.peakKvCacheUsage: {type: number}
+ibench.status.results[].engine.prefixCacheHitRate: {type: number}
+ibench.status.results[].engine.preemptions: {type: integer}
+ibench.status.results[].engine.speculationAcceptance: {type: number}
+ibench.status.results[].engine.meanCpuCores: {type: number}
+ibench.status.results[].cost: {type: object}
+ibench.status.results[].cost.currency: {type: string, required: true}
+ibench.status.results[].cost.perHour: {type: number, required: true}
+ibench.status.results[].cost.perMillionOutputTokens: {type: number}
+ibench.status.results[].cost.perMillionGoodOutputTokens: {type: number}
+ibench.status.results[].cost.tokensPerSecondPerHourlyPrice: {type: number, required: true}
+ibench.status.results[].spread: {type: object}
+ibench.status.results[].spread.*: {type: object}
+ibench.status.results[].spread.*.mean: {type: number, required: true}
+ibench.status.results[].spread.*.median: {type: number, required: true}
+ibench.status.results[].spread.*.stdev: {type: number, required: true}
+ibench.status.results[].spread.*.cv: {type: number, required: true}
+ibench.status.results[].spread.*.ci95: {type: array, minItems: 2, maxItems: 2, required: true}
+ibench.status.results[].spread.*.ci95[]: {type: number}
+ibench.status.results[].warnings: {type: array}
+ibench.status.results[].warnings[]: {type: object}
+ibench.status.results[].warnings[].reason: {type: string, required: true}
+ibench.status.results[].warnings[].message: {type: string, required: true}
+isuite: {names: [InferenceBenchmarkSuite, inferencebenchmarksuites], versions: [inferbench.dev/v1alpha1]}
+isuite.spec: {type: object}
+isuite.spec.template: {type: object}
+isuite.spec.matrix: {type: array, minItems: 1, maxItems: 8, rule: '#813b3c', required: true}
+isuite.spec.matrix[]: {type: object}
+isuite.spec.matrix[].name: {type: string, maxLength: 63, rule: '#544ab3', required: true}
+isuite.spec.matrix[].field: {type: string, maxLength: 256, rule: '#bc2cf8'}
+isuite.spec.matrix[].values: {type: array, minItems: 1, maxItems: 512}
+isuite.spec.matrix[].values[]: {}
+isuite.spec.matrix[].variants: {type: array, minItems: 1, maxItems: 512}
+isuite.spec.matrix[].variants[]: {type: object}
+isuite.spec.matrix[].variants[].name: {type: string, minLength: 1, maxLength: 63, required: true}
+isuite.spec.matrix[].variants[].spec: {type: object}
+isuite.spec.matrix[].variants[].unset: {type: array, maxItems: 16}
+isuite.spec.matrix[].variants[].unset[]: {type: string, maxLength: 256, rule: '#01bb1b'}
+isuite.spec.exclude: {type: array, maxItems: 64}
+isuite.spec.exclude[]: {type: object, minProperties: 1}
+isuite.spec.overrides: {type: array, maxItems: 64}
+isuite.spec.overrides[]: {type: object}
+isuite.spec.overrides[].when: {type: object, minProperties: 1, required: true}
+isuite.spec.overrides[].spec: {type: object}
+isuite.spec.overrides[].unset: {type: array, maxItems: 16}
+isuite.spec.overrides[].unset[]: {type: string, maxLength: 256, rule: '#01bb1b'}
+isuite.spec.compare: {type: array, maxItems: 4}
+isuite.spec.compare[]: {type: object, minProperties: 1}
+isuite.spec.require: {type: array, maxItems: 2}
+isuite.spec.require[]: {type: string, enum: [AllReady, NoRegression]}
+isuite.spec.parallelism: {type: integer, minimum: 1, maximum: 512, default: '1'}
+isuite.spec.runId: {type: [integer, string]}
+isuite.spec.schedule: {type: string, maxLength: 128, rule: '#b5e5e1'}
+isuite.spec.suspend: {type: boolean}
+isuite.status: {type: object}
+isuite.status.observedGeneration: {type: integer}
+isuite.status.phase: {type: string, enum: [Pending, Starting, Running, Succeeded, Failed, Suspended]}
+isuite.status.message: {type: string}
+isuite.status.progress: {type: string}
+isuite.status.conditions: {type: array}
+isuite.status.conditions[]: {type: object}
+isuite.status.conditions[].type: {type: string, required: true}
+isuite.status.conditions[].status: {type: string, enum: ['True', 'False', Unknown], required: true}
+isuite.status.conditions[].reason: {type: string, required: true}
+isuite.status.conditions[].message: {type: string, required: true}
+isuite.status.conditions[].lastTransitionTime: {type: string, format: date-time, required: true}
+isuite.status.nextRunAt: {type: string, format: date-time}
+isuite.status.run: {type: object}
+isuite.status.run.startedAt: {type: string, format: date-time, required: true}
+isuite.status.run.finishedAt: {type: string, format: date-time}
+isuite.status.run.scheduledFor: {type: string, format: date-time}
+isuite.status.counts: {type: object}
+isuite.status.counts.ready: {type: integer, required: true}
+isuite.status.counts.failed: {type: integer, required: true}
+isuite.status.counts.running: {type: integer, required: true}
+isuite.status.counts.waiting: {type: integer, required: true}
+isuite.status.simulated: {type: boolean}
+isuite.status.cells: {type: array}
+isuite.status.cells[]: {type: object}
+isuite.status.cells[].name: {type: string, required: true}
+isuite.status.cells[].values: {type: object, required: true}
+isuite.status.cells[].values.*: {type: string}
+isuite.status.cells[].phase: {type: string, enum: [Pending, Starting, Running, Succeeded, Failed, Suspended], required: true}
+isuite.status.cells[].reason: {type: string, required: true}
+isuite.status.cells[].message: {type: string}
+isuite.status.cells[].summary: {type: object}
+isuite.status.cells[].summary.scenario: {type: string, required: true}
+isuite.status.cells[].summary.concurrency: {type: integer, minimum: 1}
+isuite.status.cells[].summary.rate: {type: number}
+isuite.status.cells[].summary.speed: {type: number}
+isuite.status.cells[].summary.outputTokensPerSecond: {type: number, required: true}
+isuite.status.cells[].summary.ttftP50Ms: {type: number}
+isuite.status.cells[].summary.ttftP99Ms: {type: number}
+isuite.status.cells[].summary.goodputRequestsPerSecond: {type: number}
+isuite.status.cells[].summary.simulated: {type: boolean}
+isuite.status.cells[].comparisons: {type: array}
+isuite.status.cells[].comparisons[]: {type: object}
+isuite.status.cells[].comparisons[].twin: {type: string, required: true}
+isuite.status.cells[].comparisons[].noRegression: {type: string, enum: ['True', 'False', Unknown], required: true}
+isuite.status.cells[].comparisons[].message: {type: string}
+isuite.status.history: {type: array}
+isuite.status.history[]: {type: object}
+isuite.status.history[].startedAt: {type: string, format: date-time, required: true}
+isuite.status.history[].finishedAt: {type: string, format: date-time}
+isuite.status.history[].scheduledFor: {type: string, format: date-time}
+isuite.status.history[].ready: {type: boolean, required: true}
+isuite.status.history[].counts: {type: object, required: true}
+isuite.status.history[].counts.ready: {type: integer, required: true}
+isuite.status.history[].counts.failed: {type: integer, required: true}
+isuite.status.history[].counts.running: {type: integer, required: true}
+isuite.status.history[].counts.waiting: {type: integer, required: true}
+values: {type: object}
+values.global: {type: object}
+values.enabled: {type: boolean}
+values.image: {type: object}
+values.image.repository: {type: string, minLength: 1, required: true, default: inferbench}
+values.image.tag: {type: [string, number], default: ''}
+values.image.pullPolicy: {enum: [Always, IfNotPresent, Never], required: true, default: IfNotPresent}
+values.imagePullSecrets: {type: array, default: []}
+values.imagePullSecrets[]: {type: object}
+values.imagePullSecrets[].name: {type: string}
+values.watchNamespaces: {type: array, default: []}
+values.watchNamespaces[]: {type: string, maxLength: 63, rule: '#6b2629'}
+values.exporterNamespaces: {type: [array, 'null']}
+values.exporterNamespaces[]: {type: string, maxLength: 63, rule: '#6b2629'}
+values.rbac: {type: object}
+values.rbac.readNodes: {type: boolean, default: true}
+values.rbac.userRoles: {type: boolean, default: true}
+values.networkPolicy: {type: object}
+values.networkPolicy.enabled: {type: boolean, default: false}
+values.networkPolicy.namespaces: {type: array, default: []}
+values.networkPolicy.namespaces[]: {type: string, maxLength: 63, rule: '#6b2629'}
+values.networkPolicy.scrapers: {type: array, default: []}
+values.networkPolicy.scrapers[]: {type: object, minProperties: 1}
+values.networkPolicy.scrapers[].namespaceSelector: {type: object}
+values.networkPolicy.scrapers[].namespaceSelector.matchLabels: {type: object}
+values.networkPolicy.scrapers[].namespaceSelector.matchExpressions: {type: array}
+values.networkPolicy.scrapers[].podSelector: {type: object}
+values.networkPolicy.scrapers[].podSelector.matchLabels: {type: object}
+values.networkPolicy.scrapers[].podSelector.matchExpressions: {type: array}
+values.networkPolicy.scrapers[].ipBlock: {type: object}
+values.admissionPolicy: {type: object}
+values.admissionPolicy.enabled: {type: boolean, default: false}
+values.crds: {type: object}
+values.crds.install: {type: boolean, default: true}
+values.resources: {type: object}
+values.resources.requests: {type: object}
+values.resources.limits: {type: object}
+values.resources.claims: {type: array}
+values.nodeSelector: {type: object}
+values.tolerations: {type: array, default: []}
+values.tolerations[]: {type: object}
+values.podMonitor: {type: object}
+values.podMonitor.enabled: {type: boolean, default: false}
+values.podMonitor.labels: {type: object}
+values.podMonitor.labels.*: {type: [string, number, boolean]}
+values.podMonitor.interval: {type: string, rule: '#65ec60', default: 5s}
+values.serviceMonitor: {type: object}
+values.serviceMonitor.enabled: {type: boolean, default: false}
+values.serviceMonitor.labels: {type: object}
+values.serviceMonitor.labels.*: {type: [string, number, boolean]}
+values.serviceMonitor.interval: {type: string, rule: '#65ec60', default: 30s}
+values.prometheusRule: {type: object}
+values.prometheusRule.enabled: {type: boolean, default: false}
+values.prometheusRule.labels: {type: object}
+values.prometheusRule.labels.*: {type: [string, number, boolean]}
+values.prometheusRule.stuckAfter: {type: string, rule: '#65ec60', default: 1h}
+values.dashboards: {type: object}
+values.dashboards.sidecar: {type: object}
+values.dashboards.sidecar.enabled: {type: boolean, default: false}
+values.dashboards.sidecar.namespace: {type: string, default: ''}
+values.dashboards.sidecar.label: {type: string, default: grafana_dashboard}
+values.dashboards.sidecar.labelValue: {type: [string, number, boolean], default: '1'}
+values.dashboards.sidecar.folderAnnotation: {type: string, default: grafana_folder}
+values.dashboards.sidecar.folder: {type: [string, number, boolean], default: inferbench}
+values.dashboards.grafanaOperator: {type: object}
+values.dashboards.grafanaOperator.enabled: {type: boolean, default: false}
+values.dashboards.grafanaOperator.namespace: {type: string, default: ''}
+values.dashboards.grafanaOperator.instanceSelector: {type: object}
+values.dashboards.grafanaOperator.instanceSelector.matchLabels: {type: object}
+values.dashboards.grafanaOperator.instanceSelector.matchExpressions: {type: array}
+values.dashboards.grafanaOperator.allowCrossNamespaceImport: {type: boolean, default: true}
+values.dashboards.grafanaOperator.folder: {type: [string, number, boolean], default: inferbench}
+inferbench.plan: {}
+inferbench.plan.1: {takes: a value, required: true}
+inferbench.plan.--manifests: {flags: [--manifests], takes: nothing}
+inferbench.run: {}
+inferbench.run.1: {takes: a value, required: true}
+inferbench.run.--output: {flags: [-o, --output], takes: a value}
+inferbench.run.--overwrite: {flags: [--overwrite], takes: nothing}
+inferbench.run.--simulate: {flags: [--simulate], takes: nothing}
+inferbench.run.--claim: {flags: [--claim], takes: a value, repeats: true}
+inferbench.run.--config-map: {flags: [--config-map], takes: a value, repeats: true}
+inferbench.watch: {}
+inferbench.watch.1: {takes: a value, required: true}
+inferbench.watch.--timeout: {flags: [--timeout], takes: a value}
+inferbench.watch.--namespace: {flags: [-n, --namespace], takes: a value}
+inferbench.watch.--context: {flags: [--context], takes: a value}
+inferbench.watch.--kubeconfig: {flags: [--kubeconfig], takes: a value}
+inferbench.watch.--claim: {flags: [--claim], takes: a value, repeats: true}
+inferbench.report: {}
+inferbench.report.1: {takes: a value, repeats: true, required: true}
+inferbench.report.--slo: {flags: [--slo], takes: a value, repeats: true}
+inferbench.report.--format: {flags: [--format], takes: a value, enum: [table, markdown, html, json, csv, vllm]}
+inferbench.report.--output: {flags: [-o, --output], takes: a value, default: '-'}
+inferbench.report.--namespace: {flags: [-n, --namespace], takes: a value}
+inferbench.report.--context: {flags: [--context], takes: a value}
+inferbench.report.--kubeconfig: {flags: [--kubeconfig], takes: a value}
+inferbench.report.--claim: {flags: [--claim], takes: a value, repeats: true}
+inferbench.compare: {}
+inferbench.compare.1: {takes: a value, required: true}
+inferbench.compare.2: {takes: a value, required: true}
+inferbench.compare.--slo: {flags: [--slo], takes: a value, repeats: true}
+inferbench.compare.--metric: {flags: [--metric], takes: a value, repeats: true, enum: [throughput.outputTokensPerSecond, throughput.requestsPerSecond, goodput.requestsPerSecond, goodput.attainment, gpu.joulesPerOutputToken, ttftMs.mean, ttftMs.p50, ttftMs.p90, ttftMs.p95, ttftMs.p99, tpotMs.mean, tpotMs.p50, tpotMs.p90, tpotMs.p95, tpotMs.p99, itlMs.mean, itlMs.p50, itlMs.p90, itlMs.p95, itlMs.p99, e2eMs.mean, e2eMs.p50, e2eMs.p90, e2eMs.p95, e2eMs.p99]}
+inferbench.compare.--format: {flags: [--format], takes: a value, enum: [table, json], default: table}
+inferbench.compare.--namespace: {flags: [-n, --namespace], takes: a value}
+inferbench.compare.--context: {flags: [--context], takes: a value}
+inferbench.compare.--kubeconfig: {flags: [--kubeconfig], takes: a value}
+inferbench.compare.--claim: {flags: [--claim], takes: a value, repeats: true}
+inferbench.import: {}
+inferbench.import.1: {takes: a value, repeats: true, required: true}
+inferbench.import.--output: {flags: [-o, --output], takes: a value, required: true}
+inferbench.import.--name: {flags: [--name], takes: a value}
+inferbench.import.--slo: {flags: [--slo], takes: a value, repeats: true}
+inferbench.import.--overwrite: {flags: [--overwrite], takes: nothing}
+inferbench_simulator.engine: {}
+inferbench_simulator.engine.--model: {flags: [--model], takes: a value, required: true}
+inferbench_simulator.engine.--host: {flags: [--host], takes: a value, default: 127.0.0.1}
+inferbench_simulator.engine.--port: {flags: [--port], takes: a value, type: integer, minimum: 0, maximum: 65535, default: 8000}
+inferbench_simulator.engine.--gpus: {flags: [--gpus], takes: a value, type: integer, minimum: 1, default: 1}
+inferbench_simulator.engine.--startup-seconds: {flags: [--startup-seconds], takes: a value, type: number, minimum: 0, default: 0}
+inferbench_simulator.engine.--gpu: {flags: [--gpu], takes: a value}
+inferbench_simulator.engine.--billions: {flags: [--billions], takes: a value, type: number, minimum: 0.001, maximum: 100000.0}
+inferbench_simulator.engine.--dtype: {flags: [--dtype], takes: a value, enum: [float16, bfloat16, float32]}
+inferbench_simulator.engine.--quantization: {flags: [--quantization], takes: a value}
+inferbench_simulator.engine.--memory-fraction: {flags: [--memory-fraction], takes: a value, type: number, minimum: 0, maximum: 1, default: 0.9}
+inferbench_simulator.engine.--eager: {flags: [--eager], takes: nothing}
+inferbench_simulator.engine.--prefix-caching: {flags: [--prefix-caching, --no-prefix-caching], takes: nothing}
+inferbench_simulator.engine.--disk-cache-gb: {flags: [--disk-cache-gb], takes: a value, type: number, minimum: 0, maximum: 1000000.0, default: 0}
+inferbench_simulator.engine.--kv-cache-tokens: {flags: [--kv-cache-tokens], takes: a value, type: integer, minimum: 1}
+inferbench_simulator.engine.--max-sequences: {flags: [--max-sequences], takes: a value, type: integer, minimum: 1, default: 256}
+inferbench_simulator.engine.--max-model-len: {flags: [--max-model-len], takes: a value, type: integer, minimum: 1}
+inferbench_simulator.engine.--whole-context: {flags: [--whole-context], takes: nothing}
+inferbench_simulator.engine.--step-ms: {flags: [--step-ms], takes: a value, type: number, minimum: 0}
+inferbench_simulator.engine.--decode-ms-per-sequence: {flags: [--decode-ms-per-sequence], takes: a value, type: number, minimum: 0}
+inferbench_simulator.engine.--prefill-ms-per-token: {flags: [--prefill-ms-per-token], takes: a value, type: number, minimum: 0}
+inferbench_simulator.engine.--api-key: {flags: [--api-key], takes: a value}
+inferbench_simulator.engine.--say: {flags: [--say], takes: a value, repeats: true}
+inferbench_simulator.engine.--exit-status: {flags: [--exit-status], takes: a value, type: integer, minimum: 0, maximum: 255}
+inferbench_simulator.exporter: {}
+inferbench_simulator.exporter.--node: {flags: [--node], takes: a value, required: true}
+inferbench_simulator.exporter.--host: {flags: [--host], takes: a value, default: 0.0.0.0}
+inferbench_simulator.exporter.--port: {flags: [--port], takes: a value, type: integer, minimum: 0, maximum: 65535, default: 9400}
+inferbench_simulator.exporter.--refresh-seconds: {flags: [--refresh-seconds], takes: a value, type: number, minimum: 0, default: 1}
+inferbench_benchmark_condition: {kind: gauge, labels: [benchmark, condition, namespace, reason, status]}
+inferbench_benchmark_failure_info: {kind: gauge, labels: [benchmark, namespace, reason]}
+inferbench_benchmark_info: {kind: gauge, labels: [benchmark, engine, gpu, model, namespace, run, simulated]}
+inferbench_benchmark_measurements_done: {kind: gauge, labels: [benchmark, namespace, run]}
+inferbench_benchmark_measurements_planned: {kind: gauge, labels: [benchmark, namespace, run]}
+inferbench_benchmark_phase: {kind: gauge, labels: [benchmark, namespace, phase]}
+inferbench_benchmark_run_energy_joules: {kind: gauge, labels: [benchmark, namespace, run, simulated]}
+inferbench_benchmark_run_finish_timestamp_seconds: {kind: gauge, labels: [benchmark, namespace, run]}
+inferbench_benchmark_run_start_timestamp_seconds: {kind: gauge, labels: [benchmark, namespace, run]}
+inferbench_e2e_seconds: {kind: histogram, labels: [benchmark, concurrency, namespace, rate, scenario, simulated, speed]}
+inferbench_engine_accepted_draft_tokens_total: {kind: counter, labels: [benchmark, namespace, simulated]}
+inferbench_engine_draft_tokens_total: {kind: counter, labels: [benchmark, namespace, simulated]}
+inferbench_engine_kv_cache_usage_ratio: {kind: gauge, labels: [benchmark, namespace, simulated]}
+inferbench_engine_preemptions_total: {kind: counter, labels: [benchmark, namespace, simulated]}
+inferbench_engine_prefix_cache_hit_tokens_total: {kind: counter, labels: [benchmark, namespace, simulated]}
+inferbench_engine_prefix_cache_query_tokens_total: {kind: counter, labels: [benchmark, namespace, simulated]}
+inferbench_engine_queue_depth: {kind: gauge, labels: [benchmark, namespace, simulated]}
+inferbench_engine_running_requests: {kind: gauge, labels: [benchmark, namespace, simulated]}
+inferbench_good_output_tokens_total: {kind: counter, labels: [benchmark, concurrency, namespace, rate, scenario, simulated, speed]}
+inferbench_good_requests_total: {kind: counter, labels: [benchmark, concurrency, namespace, rate, scenario, simulated, speed]}
+inferbench_gpu_energy_joules_total: {kind: counter, labels: [benchmark, namespace, simulated, uuid]}
+inferbench_gpu_memory_used_bytes: {kind: gauge, labels: [benchmark, namespace, simulated, uuid]}
+inferbench_gpu_power_watts: {kind: gauge, labels: [benchmark, namespace, simulated, uuid]}
+inferbench_gpu_temperature_celsius: {kind: gauge, labels: [benchmark, namespace, simulated, uuid]}
+inferbench_gpu_throttled: {kind: gauge, labels: [benchmark, namespace, simulated, uuid]}
+inferbench_gpu_utilization_ratio: {kind: gauge, labels: [benchmark, namespace, simulated, uuid]}
+inferbench_input_tokens_total: {kind: counter, labels: [benchmark, concurrency, namespace, rate, scenario, simulated, speed]}
+inferbench_itl_seconds: {kind: histogram, labels: [benchmark, concurrency, namespace, rate, scenario, simulated, speed]}
+inferbench_offered_load: {kind: gauge, labels: [benchmark, concurrency, namespace, rate, scenario, simulated, speed]}
+inferbench_operator_active_loops: {kind: gauge, labels: []}
+inferbench_operator_reconcile_duration_seconds: {kind: histogram, labels: []}
+inferbench_operator_reconciles_total: {kind: counter, labels: [outcome]}
+inferbench_output_tokens_total: {kind: counter, labels: [benchmark, concurrency, namespace, rate, scenario, simulated, speed]}
+inferbench_queue_seconds: {kind: histogram, labels: [benchmark, concurrency, namespace, rate, scenario, simulated, speed]}
+inferbench_requests_in_flight: {kind: gauge, labels: [benchmark, concurrency, namespace, rate, scenario, simulated, speed]}
+inferbench_requests_total: {kind: counter, labels: [benchmark, concurrency, namespace, outcome, rate, scenario, simulated, speed]}
+inferbench_result_cost_per_million_good_output_tokens: {kind: gauge, labels: [benchmark, currency, load, load_kind, namespace, run, scenario, simulated]}
+inferbench_result_cost_per_million_output_tokens: {kind: gauge, labels: [benchmark, currency, load, load_kind, namespace, run, scenario, simulated]}
+inferbench_result_e2e_seconds: {kind: gauge, labels: [benchmark, load, load_kind, namespace, run, scenario, simulated, statistic]}
+inferbench_result_good_output_tokens_per_second: {kind: gauge, labels: [benchmark, load, load_kind, namespace, run, scenario, simulated]}
+inferbench_result_good_requests_per_second: {kind: gauge, labels: [benchmark, load, load_kind, namespace, run, scenario, simulated]}
+inferbench_result_gpu_energy_joules: {kind: gauge, labels: [benchmark, load, load_kind, namespace, run, scenario, simulated]}
+inferbench_result_gpu_energy_per_output_token_joules: {kind: gauge, labels: [benchmark, load, load_kind, namespace, run, scenario, simulated]}
+inferbench_result_gpu_power_watts: {kind: gauge, labels: [benchmark, load, load_kind, namespace, run, scenario, simulated]}
+inferbench_result_input_tokens: {kind: gauge, labels: [benchmark, load, load_kind, namespace, run, scenario, simulated]}
+inferbench_result_input_tokens_per_second: {kind: gauge, labels: [benchmark, load, load_kind, namespace, run, scenario, simulated]}
+inferbench_result_itl_seconds: {kind: gauge, labels: [benchmark, load, load_kind, namespace, run, scenario, simulated, statistic]}
+inferbench_result_output_tokens: {kind: gauge, labels: [benchmark, load, load_kind, namespace, run, scenario, simulated]}
+inferbench_result_output_tokens_per_second: {kind: gauge, labels: [benchmark, load, load_kind, namespace, run, scenario, simulated]}
+inferbench_result_queue_seconds: {kind: gauge, labels: [benchmark, load, load_kind, namespace, run, scenario, simulated, statistic]}
+inferbench_result_requests: {kind: gauge, labels: [benchmark, load, load_kind, namespace, outcome, run, scenario, simulated]}
+inferbench_result_requests_per_second: {kind: gauge, labels: [benchmark, load, load_kind, namespace, run, scenario, simulated]}
+inferbench_result_slo_attainment_ratio: {kind: gauge, labels: [benchmark, load, load_kind, namespace, run, scenario, simulated]}
+inferbench_result_tpot_seconds: {kind: gauge, labels: [benchmark, load, load_kind, namespace, run, scenario, simulated, statistic]}
+inferbench_result_ttft_seconds: {kind: gauge, labels: [benchmark, load, load_kind, namespace, run, scenario, simulated, statistic]}
+inferbench_tpot_seconds: {kind: histogram, labels: [benchmark, concurrency, namespace, rate, scenario, simulated, speed]}
+inferbench_ttft_seconds: {kind: histogram, labels: [benchmark, concurrency, namespace, rate, scenario, simulated, speed]}
+load: {}
+load.source: {position: 1, required: true}
+load.slo: {default: null}
+load.namespace: {default: null}
+load.context: {default: null}
+load.kubeconfig: {default: null}
+load.claims: {default: null}
+frames.gpu.benchmark: {dtype: str}
+frames.gpu.axis_NAME: {dtype: str}
+frames.gpu.scenario: {dtype: str}
+frames.gpu.concurrency: {dtype: Int64}
+frames.gpu.rate: {dtype: Float64}
+frames.gpu.speed: {dtype: Float64}
+frames.gpu.repeat: {dtype: int64}
+frames.gpu.at: {dtype: 'datetime64[us, UTC]'}
+frames.gpu.in_window: {dtype: bool}
+frames.gpu.uuid: {dtype: str}
+frames.gpu.utilization_percent: {dtype: Float64}
+frames.gpu.memory_mib: {dtype: Float64}
+frames.gpu.power_watts: {dtype: Float64}
+frames.gpu.energy_joules: {dtype: Float64}
+frames.gpu.celsius: {dtype: Float64}
+frames.gpu.simulated: {dtype: bool}
+frames.gpu.valid: {dtype: bool}
+frames.points.benchmark: {dtype: str}
+frames.points.axis_NAME: {dtype: str}
+frames.points.simulated: {dtype: boolean}
+frames.points.valid: {dtype: boolean}
+frames.points.phase: {dtype: str}
+frames.points.failure: {dtype: str}
+frames.points.model: {dtype: str}
+frames.points.engine: {dtype: str}
+frames.points.gpu: {dtype: str}
+frames.points.gpu_count: {dtype: Int64}
+frames.points.dtype: {dtype: str}
+frames.points.quantization: {dtype: str}
+frames.points.best: {dtype: boolean}
+frames.points.scenario: {dtype: str}
+frames.points.concurrency: {dtype: Int64}
+frames.points.rate: {dtype: Float64}
+frames.points.speed: {dtype: Float64}
+frames.points.usable: {dtype: boolean}
+frames.points.estimated: {dtype: boolean}
+frames.points.repeats: {dtype: Int64}
+frames.points.seconds: {dtype: Float64}
+frames.points.peak_concurrency: {dtype: Int64}
+frames.points.succeeded: {dtype: Int64}
+frames.points.failed: {dtype: Int64}
+frames.points.correct: {dtype: Int64}
+frames.points.timeouts: {dtype: Int64}
+frames.points.input_tokens: {dtype: Int64}
+frames.points.output_tokens: {dtype: Int64}
+frames.points.input_tokens_per_request: {dtype: Float64}
+frames.points.output_tokens_per_request: {dtype: Float64}
+frames.points.requests_per_second: {dtype: Float64}
+frames.points.input_tokens_per_second: {dtype: Float64}
+frames.points.output_tokens_per_second: {dtype: Float64}
+frames.points.total_tokens_per_second: {dtype: Float64}
+frames.points.peak_output_tokens_per_second: {dtype: Float64}
+frames.points.decode_tokens_per_second_per_user: {dtype: Float64}
+frames.points.e2e_tokens_per_second_per_user: {dtype: Float64}
+frames.points.ttft_mean_ms: {dtype: Float64}
+frames.points.ttft_p50_ms: {dtype: Float64}
+frames.points.ttft_p90_ms: {dtype: Float64}
+frames.points.ttft_p95_ms: {dtype: Float64}
+frames.points.ttft_p99_ms: {dtype: Float64}
+frames.points.ttft_max_ms: {dtype: Float64}
+frames.points.tpot_mean_ms: {dtype: Float64}
+frames.points.tpot_p50_ms: {dtype: Float64}
+frames.points.tpot_p90_ms: {dtype: Float64}
+frames.points.tpot_p95_ms: {dtype: Float64}
+frames.points.tpot_p99_ms: {dtype: Float64}
+frames.points.tpot_max_ms: {dtype: Float64}
+frames.points.itl_mean_ms: {dtype: Float64}
+frames.points.itl_p50_ms: {dtype: Float64}
+frames.points.itl_p90_ms: {dtype: Float64}
+frames.points.itl_p95_ms: {dtype: Float64}
+frames.points.itl_p99_ms: {dtype: Float64}
+frames.points.itl_max_ms: {dtype: Float64}
+frames.points.e2e_mean_ms: {dtype: Float64}
+frames.points.e2e_p50_ms: {dtype: Float64}
+frames.points.e2e_p90_ms: {dtype: Float64}
+frames.points.e2e_p95_ms: {dtype: Float64}
+frames.points.e2e_p99_ms: {dtype: Float64}
+frames.points.e2e_max_ms: {dtype: Float64}
+frames.points.queue_mean_ms: {dtype: Float64}
+frames.points.queue_p50_ms: {dtype: Float64}
+frames.points.queue_p90_ms: {dtype: Float64}
+frames.points.queue_p95_ms: {dtype: Float64}
+frames.points.queue_p99_ms: {dtype: Float64}
+frames.points.queue_max_ms: {dtype: Float64}
+frames.points.slo: {dtype: str}
+frames.points.slo_met: {dtype: boolean}
+frames.points.attainment: {dtype: Float64}
+frames.points.good_requests_per_second: {dtype: Float64}
+frames.points.good_output_tokens_per_second: {dtype: Float64}
+frames.points.gpu_simulated: {dtype: boolean}
+frames.points.gpu_utilization_percent: {dtype: Float64}
+frames.points.gpu_mean_memory_mib: {dtype: Float64}
+frames.points.gpu_peak_memory_mib: {dtype: Float64}
+frames.points.gpu_mean_power_watts: {dtype: Float64}
+frames.points.gpu_energy_joules: {dtype: Float64}
+frames.points.gpu_joules_per_output_token: {dtype: Float64}
+frames.points.gpu_max_temperature_celsius: {dtype: Float64}
+frames.points.mean_cpu_cores: {dtype: Float64}
+frames.points.peak_queue_depth: {dtype: Float64}
+frames.points.peak_kv_cache_usage: {dtype: Float64}
+frames.points.prefix_cache_hit_rate: {dtype: Float64}
+frames.points.speculation_acceptance: {dtype: Float64}
+frames.points.preemptions: {dtype: Int64}
+frames.points.currency: {dtype: str}
+frames.points.cost_per_hour: {dtype: Float64}
+frames.points.cost_per_million_output_tokens: {dtype: Float64}
+frames.points.cost_per_million_good_output_tokens: {dtype: Float64}
+frames.points.tokens_per_second_per_hourly_price: {dtype: Float64}
+frames.points.output_tokens_per_second_stdev: {dtype: Float64}
+frames.points.output_tokens_per_second_ci95_low: {dtype: Float64}
+frames.points.output_tokens_per_second_ci95_high: {dtype: Float64}
+frames.points.good_requests_per_second_stdev: {dtype: Float64}
+frames.points.good_requests_per_second_ci95_low: {dtype: Float64}
+frames.points.good_requests_per_second_ci95_high: {dtype: Float64}
+frames.points.ttft_p50_ms_stdev: {dtype: Float64}
+frames.points.ttft_p50_ms_ci95_low: {dtype: Float64}
+frames.points.ttft_p50_ms_ci95_high: {dtype: Float64}
+frames.points.ttft_p95_ms_stdev: {dtype: Float64}
+frames.points.ttft_p95_ms_ci95_low: {dtype: Float64}
+frames.points.ttft_p95_ms_ci95_high: {dtype: Float64}
+frames.points.ttft_p99_ms_stdev: {dtype: Float64}
+frames.points.ttft_p99_ms_ci95_low: {dtype: Float64}
+frames.points.ttft_p99_ms_ci95_high: {dtype: Float64}
+frames.points.tpot_p50_ms_stdev: {dtype: Float64}
+frames.points.tpot_p50_ms_ci95_low: {dtype: Float64}
+frames.points.tpot_p50_ms_ci95_high: {dtype: Float64}
+frames.points.tpot_p99_ms_stdev: {dtype: Float64}
+frames.points.tpot_p99_ms_ci95_low: {dtype: Float64}
+frames.points.tpot_p99_ms_ci95_high: {dtype: Float64}
+frames.points.e2e_p50_ms_stdev: {dtype: Float64}
+frames.points.e2e_p50_ms_ci95_low: {dtype: Float64}
+frames.points.e2e_p50_ms_ci95_high: {dtype: Float64}
+frames.points.run_id: {dtype: str}
+frames.points.started_at: {dtype: 'datetime64[us, UTC]'}
+frames.points.finished_at: {dtype: 'datetime64[us, UTC]'}
+frames.points.image: {dtype: str}
+frames.points.image_digest: {dtype: str}
+frames.points.engine_version: {dtype: str}
+frames.points.gpu_product: {dtype: str}
+frames.points.driver_version: {dtype: str}
+frames.points.node: {dtype: str}
+frames.points.cuda_graphs: {dtype: boolean}
+frames.points.notes: {dtype: str}
+frames.requests.benchmark: {dtype: str}
+frames.requests.axis_NAME: {dtype: str}
+frames.requests.scenario: {dtype: str}
+frames.requests.concurrency: {dtype: Int64}
+frames.requests.rate: {dtype: Float64}
+frames.requests.speed: {dtype: Float64}
+frames.requests.repeat: {dtype: int64}
+frames.requests.sent_at: {dtype: 'datetime64[us, UTC]'}
+frames.requests.queue_ms: {dtype: Float64}
+frames.requests.ttft_ms: {dtype: Float64}
+frames.requests.tpot_ms: {dtype: Float64}
+frames.requests.e2e_ms: {dtype: Float64}
+frames.requests.input_tokens: {dtype: Int64}
+frames.requests.output_tokens: {dtype: Int64}
+frames.requests.wrong_answer: {dtype: bool}
+frames.requests.error: {dtype: string}
+frames.requests.simulated: {dtype: bool}
+frames.requests.sampled: {dtype: bool}
+frames.requests.valid: {dtype: bool}
