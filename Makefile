@@ -28,10 +28,10 @@ lint: $(INSTALLED) ## Style, types, import rules, drift of generated files, and 
 test-unit: $(INSTALLED) ## Pure logic
 	$(BIN)/pytest -q tests/unit $(ARGS)
 
-test-integration: $(INSTALLED) ## Real processes and sockets, and a real API server; needs Linux, and root only to install Chromium
+test-integration: $(INSTALLED) ## Real processes and sockets, and a real API server; needs Linux, and root only to install system packages
 	$(BIN)/python hack/tools.py kubernetes llama s3 gitops
 	$(BIN)/python hack/model.py
-	hack/system-packages browser
+	hack/system-packages integration
 	$(BIN)/pytest -q tests/integration $(ARGS)
 
 test-cluster: $(INSTALLED) ## The built image and the chart on the embedded cluster; needs root

@@ -17,7 +17,7 @@ WIDTHS = {"phone": 360, "desktop": 1280}
 @pytest.fixture(scope="module")
 def browser():
     program = next(filter(None, map(shutil.which, ["chromium", "chromium-browser", "google-chrome"])), None)
-    assert program, "install Chromium: hack/system-packages browser"
+    assert program, "install Chromium: hack/system-packages integration"
     with sync_playwright() as playwright:
         yield playwright.chromium.launch(executable_path=program, args=["--host-resolver-rules=MAP * ~NOTFOUND"])
 
