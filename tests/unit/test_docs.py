@@ -1,0 +1,193 @@
+"""The manual's manifests, names and links, against the code. Its commands are in tests/integration/test_docs.py."""
+
+import ast
+import re
+import subprocess
+from itertools import pairwise
+
+import pytest
+import yaml
+from pydantic import ValidationError
+
+from inferbench_core import causes, checks, environment, forecast, fragments, gpus
+from inferbench_core.engines import ADAPTERS
+from inferbench_core.mistakes import parse_spec
+from inferbench_core.schema import Section
+from inferbench_core.spec import Spec
+from inferbench_core.status import Status
+from inferbench_operator import faults
+from inferbench_operator.suites.decide import CELL_REFUSED
+from support.manual import BLOCKS, PAGES, blocks, inline, page_name, spans, tokens
+from support.stored import inferbench
+from support.system import ROOT
+
+FILES = subprocess.check_output(["git", "ls-files", "-co", "--exclude-standard"], cwd=ROOT, text=True).splitlines()
+FIELDS = {name.replace("[]", "") for name in yaml.load((ROOT / "surface.yaml").read_text(), yaml.CSafeLoader)}
+SPEC_KEYS = {field.alias for field in Spec.model_fields.values()}
+each_page = pytest.mark.parametrize("page", PAGES, ids=page_name)
+
+
+def test_every_block_is_of_a_kind_that_is_checked():
+    checked = {"manifest", "fragment", "status", "values", "sh", "python", "dockerfile"}
+    assert [str(block) for block in BLOCKS if block.kind not in checked | {"text"}] == []
+    assert all(map(blocks, checked))
+
+
+@pytest.mark.parametrize("block", blocks("text"), ids=str)
+def test_sample_output_hides_no_command_or_manifest(block):
+    assert not re.search(r"(?m)^\W*((inferbench|kubectl|helm|make) |apiVersion:|spec:)", block.text)
+
+
+@pytest.mark.parametrize("block", blocks("manifest"), ids=str)
+def test_a_manifest_is_planned(block):
+    done = inferbench("plan", "--manifests", "-", input=block.text)
+    assert (done.exit_code, done.stderr) == (0, "")
+
+
+def test_the_readmes_manifest_is_the_file_that_it_applies():
+    (shown,) = [block.text for block in blocks("manifest") if block.page == ROOT / "README.md"]
+    assert yaml.safe_load(shown) == yaml.safe_load((ROOT / "examples/first.yaml").read_text())
+
+
+@pytest.mark.parametrize("block", blocks("fragment"), ids=str)
+def test_a_part_of_a_spec_or_of_a_scenario_is_valid(block):
+    part = yaml.safe_load(block.text)
+    if part.keys() == {"spec"}:
+        part = part["spec"]
+    elif not part.keys() & SPEC_KEYS:
+        part = {"scenarios": [{"name": "chat", **part}]}
+    rest = {"model": {"name": "org/model"}} | ({} if "endpoint" in part else {"gpu": {"model": "A30"}})
+    assert parse_spec(fragments.merged(rest, part))
+
+
+@pytest.mark.parametrize("block", blocks("status"), ids=str)
+def test_a_status_has_only_real_fields(block):
+    status = yaml.safe_load(block.text)["status"]
+    assert Status.model_validate(status).model_dump(mode="json", exclude_unset=True) == status
+
+
+@pytest.mark.parametrize("block", blocks("dockerfile"), ids=str)
+def test_a_dockerfile_builds_on_a_default_image(block):
+    defaults = {image for adapter in ADAPTERS.values() for images in adapter.images.values() for image in images}
+    assert re.fullmatch(r"FROM (\S+)\n(RUN .+\n)+", block.text)[1] in defaults
+
+
+def sections(parent=Section):
+    return [each for child in parent.__subclasses__() for each in (child, *sections(child))]
+
+
+def mistakes(section, part):
+    """A setting in a sentence stands alone, so what it lacks is no mistake."""
+    try:
+        section.model_validate(part, by_name=False)
+    except ValidationError as error:
+        return [each for each in error.errors() if each["loc"] and each["type"] != "missing"]
+    return []
+
+
+@each_page
+def test_a_setting_in_a_sentence_is_valid(page):
+    for span in spans(page):
+        if not re.match(r"\{?[\w.]+: ", span):
+            continue
+        part = {}
+        for path, value in yaml.safe_load(span).items():
+            part |= fragments.setting(path, value)
+        owners = [each for each in sections() if part.keys() <= {field.alias for field in each.model_fields.values()}]
+        if owners or span.startswith("{"):  # the rest are of the chart, the status, or another tool
+            assert any(not mistakes(owner, part) for owner in owners), span
+
+
+@each_page
+def test_a_field_that_is_named_exists(page):
+    paths = [span.replace("[]", "") for span in spans(page) if re.fullmatch(r"\w+(\[\])?(\.\w+(\[\])?)+", span)]
+    ours = [path for path in paths if path.split(".")[0] in {*SPEC_KEYS, "spec", "status", "load", "request"}]
+    known = [f".{name}" for name in FIELDS | {"engine.log", "gpu.parquet", "model.json"}]  # those three are files
+    assert [path for path in ours if not any(name.endswith(f".{path}") for name in known)] == []
+
+
+@each_page
+def test_a_file_that_is_named_exists(page):
+    folders = tuple({name.partition("/")[0] + "/" for name in FILES if "/" in name})
+    words = [word for text in [*spans(page), *(b.text for b in BLOCKS if b.page == page)] for word in text.split()]
+    for word in words:
+        if word.startswith(folders) and "..." not in word:
+            assert (ROOT / word).exists(), word
+        elif word.endswith(".py"):
+            assert any(name.endswith(f"/{word}") for name in FILES), word
+    for name, file in re.findall(r"`(\w+)`\s+in\s+`([\w/]+\.py)`", page.read_text()):
+        texts = [(ROOT / each).read_text() for each in FILES if f"/{each}".endswith(f"/{file}")]
+        assert any(re.search(rf"(?m)^\s*(def |class )?{name}\b", text) for text in texts), f"{name} in {file}"
+
+
+def anchors(page):
+    """As GitHub makes them."""
+    titles = [title.content for before, title in pairwise(tokens(page)) if before.type == "heading_open"]
+    return {re.sub(r"[^\w\- ]", "", title.lower()).replace(" ", "-") for title in titles}
+
+
+def links(page):
+    targets = [each.attrs.get("href") or each.attrs["src"] for each in inline(page, "link_open", "image")]
+    parts = [target.partition("#") for target in targets if "://" not in target]
+    return [((page.parent / path).resolve() if path else page, anchor) for path, _, anchor in parts]
+
+
+@each_page
+def test_a_link_leads_somewhere(page):
+    for target, anchor in links(page):
+        assert target.exists(), target
+        assert not anchor or anchor in anchors(target), f"{target.name}#{anchor}"
+
+
+def test_the_readme_leads_to_every_page():
+    assert set(ROOT.glob("docs/*.md")) <= {target for target, _ in links(ROOT / "README.md")}
+
+
+def test_every_engine_and_card_is_listed():
+    assert set(ADAPTERS) <= set(spans(ROOT / "docs/engines.md"))
+    listed = re.search(r"(?s)The catalogue has (.+?)\.", (ROOT / "docs/gpus.md").read_text())[1]
+    assert re.split(r",\s|\sand\s", listed) == gpus.MODELS
+
+
+def with_remedies(name):
+    """The reasons in a page's tables whose last column is Remedy, in rows that give one."""
+    tables = re.findall(r"(?m)^\|.*\| Remedy \|\n\|[-|]+\n((?:\|.*\n)+)", (ROOT / "docs" / name).read_text())
+    rows = [row.split("|")[1:-1] for table in tables for row in table.splitlines()]
+    return {reason for row in rows if len(row) == 3 and row[2].strip() for reason in re.findall(r"`(\w+)`", row[0])}
+
+
+def failure_reasons():
+    sources = [name for name in FILES if re.fullmatch(r"\w+/inferbench_.*\.py", name)]
+    nodes = [node for name in sources for node in ast.walk(ast.parse((ROOT / name).read_text()))]
+    constants = {ast.unparse(node.targets[0]): node.value for node in nodes if isinstance(node, ast.Assign)}
+    found = {cause.reason for cause in causes.CAUSES + causes.REFUSALS}
+    found |= {*faults._MISSING, "InvalidImageName", "ErrImageNeverPull", CELL_REFUSED}  # these pass through a variable
+    for call in nodes:
+        if isinstance(call, ast.Call) and ast.unparse(call.func) in ("Failure", "LoadgenError"):
+            reason = next((each.value for each in call.keywords if each.arg == "reason"), None) or call.args[0]
+            name = ast.unparse(reason).rpartition(".")[2]
+            parts = ast.walk(constants[name] if name.isupper() else reason)
+            found |= {part.value for part in parts if isinstance(part, ast.Constant)}
+    return found
+
+
+def test_every_failure_has_its_remedy():
+    assert with_remedies("failures.md") == failure_reasons()
+
+
+def test_every_warning_has_its_remedy():
+    assert with_remedies("results.md") == checks.CHECKS.keys() | environment.CHECKS.keys()
+    assert with_remedies("gpus.md") == forecast.FORECASTS.keys()
+
+
+@pytest.mark.parametrize(
+    ("heading", "reasons"),
+    [
+        ("The run is not valid", checks.VOIDING),
+        ("The point does not count", checks.DISQUALIFYING),
+        ("The point misses the SLO", checks.FAILING),
+    ],
+)
+def test_a_warning_stands_under_its_effect(heading, reasons):
+    section = (ROOT / "docs/results.md").read_text().partition(f"### {heading}\n")[2].partition("\n#")[0]
+    assert set(re.findall(r"(?m)^\| `(\w+)`", section)) == reasons
