@@ -8,11 +8,12 @@ from typing import NamedTuple
 from jinja2 import Environment, PackageLoader, StrictUndefined
 
 from inferbench_cli import DISTRIBUTION
-from inferbench_cli.report import galleries, measures, outline, tables
+from inferbench_cli.report import galleries, measures, outline
 from inferbench_cli.report.findings import TRAPS, findings
 from inferbench_cli.report.galleries import Gallery
 from inferbench_cli.report.setups import Measured, Setup, by_scenario, setups_of
-from inferbench_cli.report.tables import Table
+from inferbench_cli.report.tables import of_contests, of_points, of_setups
+from inferbench_cli.report.tables.table import Table
 from inferbench_cli.study import Study
 from inferbench_cli.table import printable
 
@@ -53,30 +54,31 @@ def render(study: Study) -> str:
 
 def _sections(setups: list[Setup]) -> list[Section]:
     drawn = galleries.of_scenarios(setups)
-    energy, is_few = _present([tables.run_energy(setups)]), len(setups) <= tables.MAX_SIDE_BY_SIDE
+    energy, is_few = _present([of_setups.run_energy(setups)]), len(setups) <= of_points.MAX_SIDE_BY_SIDE
     return [
-        Section("Comparison", _present([*tables.scoreboards(setups), tables.scaling(setups)])),
-        Section("Capacity", _present([tables.capacity(setups)])),
+        Section("Comparison", _present([*of_contests.scoreboards(setups), of_contests.scaling(setups)])),
+        Section("Capacity", _present([of_setups.capacity(setups)])),
         *(_scenario(name, points, drawn.get(name, [])) for name, points in by_scenario(setups).items()),
         Section("Whole runs", energy * is_few, [galleries.timelines(setups)], energy * (not is_few)),
         Section(
-            "Failures", _present(each(setups) for each in (tables.outcomes, tables.compatibility, tables.failures))
+            "Failures",
+            _present(each(setups) for each in (of_setups.outcomes, of_setups.compatibility, of_setups.failures)),
         ),
-        Section("Warnings", _present([tables.warnings(setups)])),
-        Section("What ran", list(tables.what_ran(setups))),
+        Section("Warnings", _present([of_setups.warnings(setups)])),
+        Section("What ran", list(of_setups.what_ran(setups))),
     ]
 
 
 def _scenario(name: str, points: list[Measured], drawn: list[Gallery]) -> Section:
-    first, *rest = _present([tables.ranking(points), tables.results(points)])
+    first, *rest = _present([of_points.ranking(points), of_points.results(points)])
     more = [
         *rest,
-        *tables.side_by_side(points),
-        tables.figures("Requests, tokens and speed", points, measures.VOLUME),
-        tables.figures("Latency percentiles", points, measures.LATENCIES),
-        tables.figures("Energy and cost", points, (*measures.PRICES, *measures.GPU)),
-        tables.figures("The engine's own metrics", points, measures.ENGINE),
-        tables.repeats(points),
+        *of_points.side_by_side(points),
+        of_points.figures("Requests, tokens and speed", points, measures.VOLUME),
+        of_points.figures("Latency percentiles", points, measures.LATENCIES),
+        of_points.figures("Energy and cost", points, (*measures.PRICES, *measures.GPU)),
+        of_points.figures("The engine's own metrics", points, measures.ENGINE),
+        of_points.repeats(points),
     ]
     return Section(f"Scenario {name}", [first], drawn, _present(more))
 

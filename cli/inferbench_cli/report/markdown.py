@@ -6,7 +6,8 @@ from inferbench_cli.report import outline, tables
 from inferbench_cli.report.findings import findings
 from inferbench_cli.report.sentences import Finding
 from inferbench_cli.report.setups import by_scenario, setups_of
-from inferbench_cli.report.tables import Table
+from inferbench_cli.report.tables import of_points, of_setups
+from inferbench_cli.report.tables.table import Table
 from inferbench_cli.study import Study
 from inferbench_cli.table import printable
 
@@ -27,11 +28,11 @@ def render(study: Study) -> str:
     head += [f"- {_text(each)}" for each in (*outline.verdicts(study), *study.notes)]
     shown: list[tuple[str, Table | None, bool]] = []
     for scenario, points in by_scenario(setups).items():
-        ranking = tables.ranking(points)
-        shown += [(f"{scenario}: ", ranking, True), (f"{scenario}: ", tables.results(points), not ranking)]
-        shown += [(f"{scenario}: ", tables.repeats(points), False)]
+        ranking = of_points.ranking(points)
+        shown += [(f"{scenario}: ", ranking, True), (f"{scenario}: ", of_points.results(points), not ranking)]
+        shown += [(f"{scenario}: ", of_points.repeats(points), False)]
     shown += [("", table, False) for table in tables.overall(setups)]
-    shown += [("", table, False) for table in tables.what_ran(setups)]
+    shown += [("", table, False) for table in of_setups.what_ran(setups)]
     most = MAX_ROWS
     while True:
         blocks = [*head, *(_findings(topic, some, min(most + 1, MAX_FINDINGS)) for topic, some in found.items())]

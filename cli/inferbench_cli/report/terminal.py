@@ -7,7 +7,8 @@ from inferbench_cli.report import outline, tables
 from inferbench_cli.report.findings import findings
 from inferbench_cli.report.sentences import Finding
 from inferbench_cli.report.setups import NO_VALUE, Setup, by_scenario, setups_of
-from inferbench_cli.report.tables import Table
+from inferbench_cli.report.tables import of_points
+from inferbench_cli.report.tables.table import Table
 from inferbench_cli.study import Study
 from inferbench_cli.table import fitted, printable, wrapped
 
@@ -24,7 +25,7 @@ def render(study: Study, width: int) -> str:
     head = [*outline.verdicts(study), outline.simulation_notice(setups)]
     blocks = ["\n".join(wrapped(line, width) for line in head if line)]
     for scenario, points in by_scenario(setups).items():
-        if table := (len(points) > MAX_ROWS and tables.ranking(points)) or tables.results(points):
+        if table := (len(points) > MAX_ROWS and of_points.ranking(points)) or of_points.results(points):
             blocks.append(_table(f"{scenario}: {table.title}", table, width))
     blocks += [_table(table.title, table, width) for table in tables.overall(setups)]
     blocks += _log(setups, width)

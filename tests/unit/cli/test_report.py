@@ -17,8 +17,10 @@ from rich.cells import cell_len
 
 from inferbench_cli.commands import report as report_command
 from inferbench_cli.inputs import BadInputError
-from inferbench_cli.report import charts, galleries, html, markdown, measures, outline, raw, tables, terminal
+from inferbench_cli.report import charts, galleries, html, markdown, measures, outline, raw, terminal
 from inferbench_cli.report.setups import points_of, setups_of
+from inferbench_cli.report.tables import of_contests, of_points, of_setups
+from inferbench_cli.report.tables.table import Table
 from inferbench_core.manifest import parse_manifest
 from inferbench_core.measurement import GpuSample, Telemetry
 from inferbench_core.status import Failure, Status
@@ -56,7 +58,7 @@ def test_a_column_for_each_model_holds_the_figures_of_a_burst():
     for each in replies:
         each.input_tokens = 100
     burst = measurement(replies, concurrency=50)
-    (table,) = tables.side_by_side(points_of(setups(entry("a", burst), entry("b", burst))))
+    (table,) = of_points.side_by_side(points_of(setups(entry("a", burst), entry("b", burst))))
     column = {row[""]: row["a"] for row in records(table)}
     assert column.items() >= {
         *(("duration s", "21.8"), ("input tokens", "5,000"), ("output tokens", "22,170")),
@@ -67,13 +69,13 @@ def test_a_column_for_each_model_holds_the_figures_of_a_burst():
 
 def test_timeouts_are_counted_apart_and_what_was_not_measured_has_no_column():
     made = point(97, more=[failure(error="Timeout"), failure(), failure()])
-    (row,) = records(tables.figures("", points_of(setups(entry("a", made))), (*measures.VOLUME, *measures.GPU)))
+    (row,) = records(of_points.figures("", points_of(setups(entry("a", made))), (*measures.VOLUME, *measures.GPU)))
     assert (row["timeouts"], row["other errors"], row["success %"]) == ("1", "2", "97")
     assert "power W" not in row
 
 
 def test_repeats_have_their_median_interval_and_cv():
-    first, *_ = tables.repeats(points_of(setups(entry("a", *repeated(180, 200, 220))))).rows
+    first, *_ = of_points.repeats(points_of(setups(entry("a", *repeated(180, 200, 220))))).rows
     assert first == ["1", "output tokens/s", "3", "100", "100 ± 10.0", "75.2 to 125", "10%"]
 
 
@@ -93,28 +95,30 @@ def matrix():
 
 
 def test_compatibility_gives_each_failures_cause():
-    assert tables.compatibility(matrix()).rows == [
+    assert of_setups.compatibility(matrix()).rows == [
         ["7B", "ran", "ran"],
         ["70B", "OutOfMemory", "-"],
         ["9B", "-", "unfinished: AwaitingTurn"],
     ]
-    assert tables.failures(matrix()).rows == [["OutOfMemory", "model=70B / gpus=1", "It does not fit.", "Use more."]]
-    assert ["gpus", "1", "2", "1", "1", "-"] in tables.outcomes(matrix()).rows
+    assert of_setups.failures(matrix()).rows == [["OutOfMemory", "model=70B / gpus=1", "It does not fit.", "Use more."]]
+    assert ["gpus", "1", "2", "1", "1", "-"] in of_setups.outcomes(matrix()).rows
 
 
 def test_the_scoreboard_and_scaling():
-    (board,) = tables.scoreboards(matrix())
+    (board,) = of_contests.scoreboards(matrix())
     assert [(row["gpus"], row["throughput"], row["TTFT p50"]) for row in records(board)] == [
         ("1", "0 of 1", "0 of 1"),
         ("2", "1 of 1", "0 of 1"),
         ("(tied)", "0 of 1", "1 of 1"),
     ]
-    assert tables.scaling(matrix()).rows[0][-4:] == ["1 to 2", "50.0 to 74.0", "1.48", "74%"]
+    assert of_contests.scaling(matrix()).rows[0][-4:] == ["1 to 2", "50.0 to 74.0", "1.48", "74%"]
 
 
 def test_a_fact_that_only_some_recorded_is_not_called_common():
     lost = entry("a", point(), environment={"node": "n"})
-    common, own = tables.what_ran(setups(lost, entry("b", point(), environment={"node": "n", "driver_version": "580"})))
+    common, own = of_setups.what_ran(
+        setups(lost, entry("b", point(), environment={"node": "n", "driver_version": "580"}))
+    )
     assert ["node", "n"] in common.rows
     assert own.rows == [["a", "-"], ["b", "580"]]
 
@@ -169,10 +173,8 @@ def test_names_and_logs_stay_text_in_the_page(page):
 
 
 def test_a_figures_cell_stays_text_too():
-    table = tables.Table(
-        "", pd.DataFrame({"a": ["<i>"], "b": ["<i>"]}, pd.MultiIndex.from_arrays([["<i>"]], names=["<i>"]))
-    )
-    with patch.object(tables, "capacity", return_value=table):
+    table = Table("", pd.DataFrame({"a": ["<i>"], "b": ["<i>"]}, pd.MultiIndex.from_arrays([["<i>"]], names=["<i>"])))
+    with patch.object(of_setups, "capacity", return_value=table):
         assert html.render(study(replace(entry("a"), status=Status()))).count("&lt;i&gt;") == 4
 
 
