@@ -102,7 +102,7 @@ def _workload(workload: Workload) -> str:
         f"{each.input_tokens} tokens in, {each.output_tokens} out": True,
         f"{each.shared_prefix_tokens} shared in each of {each.prefix_groups} groups": each.shared_prefix_tokens,
         f"{each.turns} turns, {each.think_time} apart": each.turns > 1,
-        f"{each.prompts} different prompts": each.prompts,
+        "one fixed prompt" if each.prompts == 1 else f"{each.prompts} different prompts": each.prompts,
         f"from the pool {each.pool}": each.pool,
         "with a needle": each.needle,
     }

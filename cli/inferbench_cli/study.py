@@ -9,6 +9,8 @@ from inferbench_core.schema import Json
 from inferbench_core.spec import Spec
 from inferbench_core.status import Condition, Status
 
+UNKNOWN_SERVER = "http://imported.invalid"  # an imported file does not name it
+
 
 @dataclass(frozen=True)
 class Entry:
@@ -28,6 +30,10 @@ class Entry:
     @property
     def is_simulated(self) -> bool:
         return self.status.environment.simulated
+
+    @property
+    def is_imported(self) -> bool:
+        return bool(self.spec.endpoint and self.spec.endpoint.url == UNKNOWN_SERVER)
 
     @property
     def voided_by(self) -> Condition | None:

@@ -12,6 +12,8 @@ from inferbench_core.planning import least_seconds, most_measurements, resolve
 from inferbench_core.schema import Json, seconds
 from inferbench_core.spec import Spec
 
+MAX_DESCRIBED_CELLS = 16
+
 
 def describe(suite: Suite) -> str:
     specs = [resolve(cell.spec) for cell in suite.cells]
@@ -55,7 +57,21 @@ def _set_ups(suite: Suite) -> list[str]:
     }
     shared = [fact for fact in by_cell[suite.cells[0].title] if all(fact in facts for facts in by_cell.values())]
     own = {title: [fact for fact in facts if fact not in shared] for title, facts in by_cell.items()}
-    return ["\n".join(shared), *("\n".join([f"{'Cell':<14} {title}", *facts]) for title, facts in own.items() if facts)]
+    shown = own if len(own) <= MAX_DESCRIBED_CELLS else _sample(own)
+    blocks = ["\n".join([f"{'Cell':<14} {title}", *facts]) for title, facts in shown.items() if facts]
+    rest = f"The other {len(own) - len(shown)} cells combine these; --manifests has the command of each."
+    return ["\n".join(shared), *blocks, rest * (len(shown) < len(own))]
+
+
+def _sample(by_cell: dict[str, list[str]]) -> dict[str, list[str]]:
+    """The first cell, and those that bring a new model, engine, node or scenario: what is new, and the command."""
+    seen: set[str] = set()
+    sample: dict[str, list[str]] = {}
+    for title, facts in by_cell.items():
+        if (new := {fact for fact in facts if not fact.startswith("Command")} - seen) or not sample:
+            sample[title] = [fact for fact in facts if fact in new or fact.startswith("Command")]
+            seen |= new
+    return sample
 
 
 def _warnings(spec: Spec) -> list[tuple[str, str]]:

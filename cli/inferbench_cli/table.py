@@ -13,7 +13,7 @@ SIMULATED = "SIMULATED: no real engine was measured"
 
 def aligned(rows: list[list[str]], left: int | None = None) -> str:
     """The columns after the first `left` are set to the right."""
-    rows = [[" ".join(text.splitlines()) for text in row] for row in rows]
+    rows = [[printable(" ".join(text.splitlines())) for text in row] for row in rows]
     widths = [max(map(cell_len, column)) for column in zip(*rows, strict=True)]
 
     def padded(index: int, text: str) -> str:
@@ -25,7 +25,8 @@ def aligned(rows: list[list[str]], left: int | None = None) -> str:
 
 def fitted(headings: list[str], rows: list[list[str]], key_count: int, width: int) -> str:
     """Columns that do not fit follow in another block. It repeats the keys, or numbers the rows if those are long."""
-    lines = [heading.strip().split("\n") for heading in headings]
+    lines = [printable(heading).strip().split("\n") for heading in headings]
+    rows = [[printable(text).replace("\n", " ") for text in row] for row in rows]
     height = max(map(len, lines))
     columns = [[*[""] * (height - len(own)), *own, *cells] for own, *cells in zip(lines, *rows, strict=True)]
 
@@ -52,7 +53,7 @@ def fitted(headings: list[str], rows: list[list[str]], key_count: int, width: in
 
 def wrapped(text: str, width: int = WIDTH) -> str:
     """With a hanging indent."""
-    lines = Text(" ".join(text.split())).wrap(Console(), width - len(GAP))
+    lines = Text(" ".join(printable(text).split())).wrap(Console(), width - len(GAP))
     return f"\n{GAP}".join(line.plain.rstrip() for line in lines)
 
 

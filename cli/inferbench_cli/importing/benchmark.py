@@ -13,6 +13,7 @@ from inferbench_cli.formats.vllm import figures
 from inferbench_cli.importing.measurements import failures, measurement
 from inferbench_cli.importing.records import TOOL, Record
 from inferbench_cli.inputs import BadInputError
+from inferbench_cli.study import UNKNOWN_SERVER
 from inferbench_core import verdict
 from inferbench_core.manifest import Benchmark, parse_resource
 from inferbench_core.measurement import Measurement, Point, encode
@@ -24,7 +25,6 @@ from inferbench_core.scoring import score
 from inferbench_core.spec import API_VERSION, KIND
 from inferbench_core.status import Run, Status
 
-UNKNOWN_SERVER = "http://imported.invalid"  # the file does not name it
 LIKE_LENGTHS = 0.1
 ROUNDING_MS = 0.002  # times are stored in whole microseconds
 MAX_NAMED_FIGURES = 4

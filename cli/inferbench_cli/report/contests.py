@@ -2,7 +2,7 @@
 
 from collections import Counter
 from collections.abc import Iterable, Iterator
-from statistics import median
+from itertools import takewhile
 from typing import NamedTuple
 
 from inferbench_cli.report.measures import THROUGHPUT, Measure
@@ -19,18 +19,27 @@ class Ranking(NamedTuple):
     leader: Measured
     tied: list[Measured]
     beaten: list[Measured]
-    """The closest first."""
+    """The closest first. One that lies behind a beaten one shares no lead, however noisy it is."""
+
+    @property
+    def leaders(self) -> list[Measured]:
+        return [self.leader, *self.tied]
+
+    @property
+    def rests_on_cuda_graphs(self) -> bool:
+        closest = [each for each in self.beaten if value(each, self.measure) == value(self.beaten[0], self.measure)]
+        return bool(self.leader.setup.cuda_graphs) and {each.setup.cuda_graphs for each in closest} == {False}
 
 
 class Score(NamedTuple):
+    """Each contest is a tie, or is among the wins once."""
+
     contests: int
     ties: int
     """Contests in which nobody was beaten."""
-    wins: Counter[str]
-    """By the axis's value. A lead that several share counts for each."""
+    wins: dict[tuple[str, ...], list[Ranking]]
+    """By the axis's values that led, the most wins first."""
     entered: Counter[str]
-    leads: dict[str, float]
-    """The median ratio of its wins to the best that it beat."""
 
 
 class Scaling(NamedTuple):
@@ -76,10 +85,8 @@ def rankings(points: Iterable[Measured], measure: Measure) -> list[Ranking]:
     found = []
     for some in grouped(known, lambda point: measure.basis(point.result)).values():
         leader, *rest = sorted(some, key=lambda point: value(point, measure), reverse=measure.higher_is_better)
-        ranking = Ranking(measure, leader, [], [])
-        for point in rest:
-            (ranking.beaten if beats(leader, point, measure) else ranking.tied).append(point)
-        found.append(ranking)
+        ties = len(list(takewhile(lambda point: not beats(leader, point, measure), rest)))  # noqa: B023
+        found.append(Ranking(measure, leader, rest[:ties], rest[ties:]))
     return found
 
 
@@ -107,19 +114,43 @@ def closest_contests(setups: list[Setup]) -> list[list[Measured]]:
     return [group for group in split if len(group) > 1] or every
 
 
+def is_of_models(axis: str, setups: list[Setup]) -> bool:
+    """Whether a step along it changes the model."""
+    twins = grouped(setups, lambda setup: tuple(text for name, text in setup.values.items() if name != axis))
+    return any(len({setup.model for setup in some}) > 1 for some in twins.values())
+
+
+def choices(setups: list[Setup]) -> list[str]:
+    """The axes with the fewest values first, and models last: that a small one is fast is seldom the question."""
+    return sorted(
+        axes_of(setups), key=lambda axis: (is_of_models(axis, setups), len({each.values[axis] for each in setups}))
+    )
+
+
+def fought(contests: Iterable[list[Measured]], measure: Measure) -> list[Ranking]:
+    """Where no side has any goodput, nothing was told apart, which is no tie."""
+    every = (each for group in contests for each in rankings(group, measure) if each.tied or each.beaten)
+    return [each for each in every if value(each.leader, measure) or not measure.higher_is_better]
+
+
 def score(axis: str, contests: list[list[Measured]], measure: Measure) -> Score:
-    entered: Counter[str] = Counter()
-    wins: Counter[str] = Counter()
-    ratios: dict[str, list[float]] = {}
-    fought = [each for group in contests for each in rankings(group, measure) if each.tied or each.beaten]
-    for _, leader, tied, beaten in fought:
-        entered.update(point.setup.values[axis] for point in (leader, *tied, *beaten))
-        for winner in (leader, *tied) if beaten else ():
-            wins[text := winner.setup.values[axis]] += 1
-            if rival := value(beaten[0], measure):
-                ratios.setdefault(text, []).append(value(winner, measure) / rival)
-    leads = {text: median(each) for text, each in ratios.items()}
-    return Score(len(fought), sum(not each.beaten for each in fought), wins, entered, leads)
+    every = fought(contests, measure)
+    wins = grouped(
+        (each for each in every if each.beaten),
+        lambda each: tuple(sorted(point.setup.values[axis] for point in each.leaders)),
+    )
+    return Score(
+        len(every),
+        sum(not each.beaten for each in every),
+        dict(sorted(wins.items(), key=lambda pair: -len(pair[1]))),
+        Counter(point.setup.values[axis] for each in every for point in (*each.leaders, *each.beaten)),
+    )
+
+
+def margin(ranking: Ranking) -> float | None:
+    """The leader's, as a share of the figure of the best that it beat."""
+    theirs = value(ranking.beaten[0], ranking.measure)
+    return abs(value(ranking.leader, ranking.measure) / theirs - 1) if theirs else None
 
 
 def scalings(setups: list[Setup]) -> Iterator[Scaling]:
@@ -137,7 +168,8 @@ def scalings(setups: list[Setup]) -> Iterator[Scaling]:
 
 
 def saturation(own: list[Measured]) -> Measured | None:
-    """Of one set-up's valid points in a scenario, the first that half as much load again, or more, adds little to."""
+    """Of one set-up's valid points in a scenario, the first whose queue grows, or that more load adds little to."""
     peak = max(value(point, THROUGHPUT) for point in own)
     knee = next(point for point in own if value(point, THROUGHPUT) * SATURATED_GAIN >= peak)
-    return knee if own[-1].load >= SATURATED_LOAD * knee.load else None
+    is_flat = own[-1].load >= SATURATED_LOAD * knee.load
+    return next((point for point in own if point.warning("QueueGrowing") or (is_flat and point is knee)), None)

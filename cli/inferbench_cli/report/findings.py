@@ -2,13 +2,19 @@
 
 from collections import Counter
 from collections.abc import Iterator
+from statistics import median
 
 from inferbench_cli.report import traps
 from inferbench_cli.report.contests import (
+    TIE,
+    Ranking,
     Score,
     along,
     at_each_load,
+    choices,
     is_close,
+    is_of_models,
+    margin,
     rankings,
     saturation,
     scalings,
@@ -16,26 +22,48 @@ from inferbench_cli.report.contests import (
     value,
 )
 from inferbench_cli.report.measures import ATTAINMENT, COST, E2E, GOOD_COST, GOODPUT, PRICE, THROUGHPUT, TPOT, TTFT
-from inferbench_cli.report.sentences import Finding, figure, finding, name, name_and_load, names, place, verdict
+from inferbench_cli.report.sentences import (
+    Finding,
+    but,
+    figure,
+    finding,
+    name,
+    name_and_load,
+    names,
+    place,
+    shorter_replies,
+    verdict,
+)
 from inferbench_cli.report.setups import Measured, Setup, axes_of, best_points, by_setup, by_traffic, grouped, valid
-from inferbench_cli.report.wording import against, counted, listed, number, percent, rounded_down
+from inferbench_cli.report.wording import MAX_NAMED, against, counted, listed, number, percent, rounded_down
+from inferbench_core.checks import FAILING
 from inferbench_core.results import Capacity
 
 TRAPS = "What could mislead"
 JOULES_PER_WH = 3600
+MAX_NAMED_WINNERS = 3
+FEW_SCENARIOS = 2
 
 
 def findings(setups: list[Setup]) -> dict[str, list[Finding]]:
     """By topic, and the weightiest first."""
+    wins = "What wins" if len(setups) > 1 else "What it serves", [*winners(setups)]
+    worth = "What each choice is worth", [*axis_winners(setups), *scaling(setups)]
+    # Among several models the smallest wins every scenario, which hides what the other axes were there to tell.
+    hides = {is_of_models(axis, setups) for axis in axes_of(setups)} == {True, False}
+    first, later = (worth, wins) if hides else (wins, worth)
     found = {
-        "What wins" if len(setups) > 1 else "What it serves": [*winners(setups)],
-        TRAPS: traps.traps(setups),
-        "What each choice is worth": [*axis_winners(setups), *scaling(setups)],
+        **dict([first, (TRAPS, traps.traps(setups)), later]),
         "What it costs": [*cheapest(setups), *sizing(setups), *energy(setups)],
         "Where it saturates": [*saturations(setups)],
         "What failed or does not count": [*losses(setups)],
     }
     return {topic: some for topic, some in found.items() if some}
+
+
+def shortlist(topic: str, some: list[Finding], most: int) -> list[Finding]:
+    """Of the traps, the worst of each kind."""
+    return some[: len({each.subject for each in some}) if topic == TRAPS else most]
 
 
 def winners(setups: list[Setup]) -> Iterator[Finding]:
@@ -54,9 +82,8 @@ def _of_one(points: list[Measured], is_named: bool) -> Iterator[str]:
         for each in (TTFT, TPOT, E2E)
         if each.of(lightest.result) is not None
     ]
-    yield f"At {'that load' if lightest is peak else lightest.load_text} the medians are {listed(medians)}." * bool(
-        medians
-    )
+    if medians:
+        yield f"At {'that load' if lightest is peak else lightest.load_text} the medians are {listed(medians)}."
     yield from (each.message for each in peak.setup.entry.status.searches if each.scenario == peak.result.scenario)
 
 
@@ -79,10 +106,7 @@ def _within_slo(points: list[Measured], is_named: bool) -> Iterator[str]:
     for limits, some in grouped(judged, _limits).items():
         good, rivals = [point for point in best_points(some) if point.meets_slo], by_setup(some)
         if not good:
-            closest = max(some, key=lambda point: value(point, ATTAINMENT))
-            share, who = value(closest, ATTAINMENT), name_and_load(closest) if is_named else closest.load_text
-            hope = f"the closest is {who}, where {rounded_down(share)}% of requests do" if share else "no request does"
-            yield f"No point meets the SLO ({limits}); {hope}."
+            yield _missed(limits, some, is_named)
         elif len(rivals) == 1:
             who = name(good[0]) if is_named else "it"
             yield f"Within the SLO ({limits}) {who} serves {figure(good[0], GOODPUT)}, at {good[0].load_text}."
@@ -90,7 +114,19 @@ def _within_slo(points: list[Measured], is_named: bool) -> Iterator[str]:
             yield f"Only {name_and_load(good[0])} meets the SLO ({limits}), with {figure(good[0], GOODPUT)}."
         else:
             most = verdict(rankings(good, GOODPUT)[0], "the most goodput", _is_sweep(some))
-            yield f"{len(good)} of {len(rivals)} set-ups meet the SLO ({limits}). Within it, {most}"
+            every = "Both" if len(good) == 2 else f"All {len(good)}"
+            count = every if len(good) == len(rivals) else f"{len(good)} of {len(rivals)}"
+            yield f"{count} set-ups meet the SLO ({limits}). Within it, {most}"
+
+
+def _missed(limits: str, points: list[Measured], is_named: bool) -> str:
+    closest = max(points, key=lambda point: value(point, ATTAINMENT))
+    if not (share := value(closest, ATTAINMENT)):
+        return f"Not one request meets the SLO ({limits})."
+    who = name_and_load(closest) if is_named else closest.load_text
+    bars = (f"{each.reason} rules it out" for each in closest.result.warnings if each.reason in FAILING)
+    hope = f"The closest is {who}, where {rounded_down(share)}% of requests do{but(bars)}."
+    return f"No point meets the SLO ({limits}). {hope}"
 
 
 def _limits(point: Measured) -> str:
@@ -102,31 +138,44 @@ def _is_sweep(points: list[Measured]) -> bool:
 
 
 def axis_winners(setups: list[Setup]) -> Iterator[Finding]:
-    """With one axis, the winners say it all. Those with the fewest values come first."""
-    axes = sorted(axes_of(setups), key=lambda axis: len({setup.values[axis] for setup in setups}))
-    for axis in axes if len(axes) > 1 else ():
+    """With one axis and few scenarios, the winners say it all."""
+    axes = choices(setups)
+    for axis in axes if len(axes) > 1 or len(by_traffic(setups)) > FEW_SCENARIOS else ():
         contests = along(axis, setups)
-        words = {setup.values[axis]: setup.words[axis] or setup.values[axis] for setup in setups}
+        words = {setup.values[axis]: setup.words[axis] or f"no {axis}" for setup in setups}
         prices_differ = any(len({value(point, PRICE) for point in group}) > 1 for group in contests)
         measures = [THROUGHPUT, TTFT, GOODPUT, *[COST] * prices_differ]
         scores = {each.name: tally for each in measures if (tally := score(axis, contests, each)).contests}
         sentences = [f"On {title}, {_tally(tally, words)}." for title, tally in scores.items() if tally.wins]
         if even := [title for title, tally in scores.items() if not tally.wins]:
             sentences.append(f"On {listed(even)}, every comparison is a tie.")
-        if uneven := sum({True, False} <= {point.setup.cuda_graphs for point in group} for group in contests):
-            sentences.append(f"In {counted(uneven, 'comparison')}, not every side had CUDA graphs.")
         if sentences:
             yield finding(axis, sentences, (point.setup for group in contests for point in group), gap="\n")
 
 
 def _tally(tally: Score, words: dict[str, str]) -> str:
-    (first, wins), *rest = tally.wins.most_common()
-    margin = f", typically with {against(lead, 1)} the next" if (lead := tally.leads.get(first)) else ""
-    parts = [f"{words[first]} wins {wins} of {counted(tally.contests, 'comparison')}{margin}"]
-    parts += [f"{words[each]} wins {count}" for each, count in rest[:2]]
-    parts += ["others win no more than that"] * (len(rest) > 2)
-    parts += [f"{tally.ties} {'is a tie' if tally.ties == 1 else 'are ties'}"] * bool(tally.ties)
-    return "; ".join(parts + ["some wins are shared"] * (tally.wins.total() + tally.ties > tally.contests))
+    """The counts add up to the comparisons."""
+    named, parts = list(tally.wins.items())[:MAX_NAMED_WINNERS], []
+    for index, (leaders, won) in enumerate(named):
+        count = f"{len(won):,}" if index else f"{len(won):,} of {counted(tally.contests, 'comparison')}"
+        if len(leaders) > 1:
+            parts.append(f"{listed(words[each] for each in leaders)} share the lead in {count}{_how(won)}")
+        else:
+            entered = tally.entered[leaders[0]]
+            absent = f" (it ran in {entered:,})" * (entered < tally.contests)
+            parts.append(f"{words[leaders[0]]} wins {count}{absent}{_how(won)}")
+    if rest := tally.contests - tally.ties - sum(len(won) for _, won in named):
+        parts.append(f"others lead in {rest:,}")
+    return "; ".join(parts + [f"{tally.ties:,} {'is a tie' if tally.ties == 1 else 'are ties'}"] * bool(tally.ties))
+
+
+def _how(won: list[Ranking]) -> str:
+    margins = [lead for lead in map(margin, won) if lead]
+    text = f", {'typically ' * (len(margins) > 1)}by {percent(median(margins))}" if margins else ""
+    if uneven := sum(each.rests_on_cuda_graphs for each in won):
+        share = f"{uneven:,} of them" if uneven < len(won) else "only"
+        text += f", but {share} against a rival without CUDA graphs"
+    return text
 
 
 def scaling(setups: list[Setup]) -> Iterator[Finding]:
@@ -134,10 +183,10 @@ def scaling(setups: list[Setup]) -> Iterator[Finding]:
     sentences = []
     for (fewer, more), some in sorted(steps.items()):
         low, high = (percent(pick(step.efficiency for step in some)) for pick in (min, max))
-        sentences.append(f"{low if low == high else f'{low} to {high}'} on {more} GPUs against {fewer}")
+        efficiency = low if low == high else f"{low} to {high}"
+        sentences.append(f"From {fewer} to {more} GPUs at the same load, the efficiency is {efficiency}.")
     if sentences:
-        about = (step.point.setup for some in steps.values() for step in some)
-        yield finding("scaling", [f"At the same load, the efficiency is {listed(sentences)}."], about)
+        yield finding("scaling", sentences, (step.point.setup for some in steps.values() for step in some), gap="\n")
 
 
 def cheapest(setups: list[Setup]) -> Iterator[Finding]:
@@ -204,11 +253,15 @@ def energy(setups: list[Setup]) -> Iterator[Finding]:
         if all(scenario.load.requests for scenario in setup.entry.spec.scenarios)
     ]
     if len(some := max(grouped(whole, work).values(), key=len, default=[])) > 1:
-        least, rival = sorted(some, key=run_watt_hours)[:2]
-        own, other = run_watt_hours(least), run_watt_hours(rival)
-        margin = "which ties with" if is_close(own, other) else against(own, other)
+        least, *rest = sorted(some, key=run_watt_hours)
+        own = run_watt_hours(least)
         start = "For the same requests" if len(some) == len(setups) else f"Of {len(some)} runs with the same requests"
-        text = f"{start}, {least.label} draws the least, {number(own)} Wh, {margin} {rival.label} ({number(other)})."
+        if tied := [each for each in rest if is_close(own, run_watt_hours(each))]:
+            text = f"{start}, {names([least, *tied], some)} tie for the least, within {TIE:.0%} of {number(own)} Wh."
+        else:
+            other, doubt = run_watt_hours(rest[0]), but(shorter_replies(least.points, rest[0].points))
+            lead = f"{against(own, other)} {rest[0].label} ({number(other)})"
+            text = f"{start}, {least.label} draws the least, {number(own)} Wh, {lead}{doubt}."
         is_simulated = any(each.simulated or point.has_simulated_gpu for each in some for point in each.points)
         yield Finding("energy", text, is_simulated)
 
@@ -227,19 +280,27 @@ def _knee(who: str, own: list[Measured]) -> str:
     last = own[-1]
     if not (knee := saturation(own)):
         return f"{who} is not seen to saturate up to {last.load_text}, the highest valid load."
-    text = f"{who} saturates at {knee.load_text}, with {figure(knee, THROUGHPUT)}."
+    text = f"{who} saturates {_where(knee)}, with {figure(knee, THROUGHPUT)}."
     waits = f", and the median E2E goes from {number(value(knee, E2E))} to {figure(last, E2E)}" * bool(value(last, E2E))
-    return f"{text} At {last.load_text} it gives {number(value(last, THROUGHPUT))}{waits}."
+    return text + f" At {last.load_text} it gives {number(value(last, THROUGHPUT))}{waits}." * (knee is not last)
+
+
+def _where(knee: Measured) -> str:
+    """A load that makes the queue grow is already too much."""
+    return f"below {knee.load_text}, where the queue grows" if knee.warning("QueueGrowing") else f"at {knee.load_text}"
 
 
 def _knees(sweeps: list[list[Measured]]) -> Iterator[str]:
     among = [own[0].setup for own in sweeps]
     knees = [(saturation(own), own[-1]) for own in sweeps]
     reached = sorted((knee for knee, _ in knees if knee), key=lambda point: point.load)
-    for load, some in grouped(reached, lambda point: point.load_text).items():
-        yield f"Saturated at {load}: {names((point.setup for point in some), among)}."
-    for load, some in grouped((last for knee, last in knees if not knee), lambda point: point.load_text).items():
-        yield f"Not seen to saturate up to {load}: {names((point.setup for point in some), among)}."
+    for where, some in grouped(reached, _where).items():
+        yield f"Saturated {where}: {names((point.setup for point in some), among)}."
+    unseen = grouped((last for knee, last in knees if not knee), lambda point: point.load_text)
+    for load, some in unseen.items():
+        is_the_rest = reached and len(unseen) == 1 and len(some) > MAX_NAMED
+        who = f"the other {len(some)}" if is_the_rest else names((point.setup for point in some), among)
+        yield f"Not seen to saturate up to {load}: {who}."
 
 
 def losses(setups: list[Setup]) -> Iterator[Finding]:

@@ -73,7 +73,8 @@ def _of_scenario(setups: list[Setup], points: list[Measured], latencies: Latenci
             painted[1] if painted else [],
             _present(_bars(points, painted[0] if painted else styles, is_full)),
         )
-    limited = [each for each in (TTFT_P99, TPOT_P99, E2E_P99) if is_full or each is TTFT_P99]
+    has_shape = len(points) > min(len(rivals), len(STYLES))  # a few dots at one load tell little three times over
+    limited = (TTFT_P99, TPOT_P99, E2E_P99) if is_full and has_shape else (TTFT_P99,)
     trade_offs = _present(charts.against_throughput(points, styles, each) for each in limited)
     curves, own_legend, hint = _chosen(points, coloured)
     kinds = {"ttft": TTFT, "tpot": TPOT, "e2e": E2E} if is_full else {"ttft": TTFT, "e2e": E2E}
@@ -93,7 +94,7 @@ def _of_scenario(setups: list[Setup], points: list[Measured], latencies: Latenci
         yield Gallery("Latency against throughput", legend + rest, trade_offs)
         yield Gallery("Latency distributions", own_legend, spreads)
     else:
-        yield Gallery("Latency", legend + rest, trade_offs + spreads)
+        yield Gallery("Latency", legend + rest, trade_offs + spreads, is_folded=not is_full)
 
 
 def _present(drawn: Iterable[Chart | None]) -> list[Chart]:

@@ -9,8 +9,9 @@ from jinja2 import Environment, PackageLoader, StrictUndefined
 
 from inferbench_cli import DISTRIBUTION
 from inferbench_cli.report import galleries, measures, outline
-from inferbench_cli.report.findings import TRAPS, findings
+from inferbench_cli.report.findings import findings, shortlist
 from inferbench_cli.report.galleries import Gallery
+from inferbench_cli.report.measures import GOODPUT, THROUGHPUT, TPOT, TTFT
 from inferbench_cli.report.setups import Measured, Setup, by_scenario, setups_of
 from inferbench_cli.report.tables import of_contests, of_points, of_setups
 from inferbench_cli.report.tables.table import Table
@@ -42,10 +43,13 @@ def render(study: Study) -> str:
         verdicts=outline.verdicts(study),
         notice=outline.simulation_notice(setups),
         findings=findings(setups),
-        traps_topic=TRAPS,
-        sections=[each for each in _sections(setups) if each.first or any(some.charts for some in each.galleries)],
+        shortlist=shortlist,
+        sections=[
+            each for each in _sections(setups) if each.first or each.more or any(some.charts for some in each.galleries)
+        ],
         logs=[(each, failure) for each in setups if (failure := each.entry.status.failure) and failure.log_tail],
         is_rehearsal=any(each.entry.status.environment.clock == "virtual" for each in setups),
+        is_imported=any(each.is_imported for each in study.entries),
         manifest=outline.manifest(study),
         version=version(DISTRIBUTION),
     )
@@ -56,7 +60,7 @@ def _sections(setups: list[Setup]) -> list[Section]:
     drawn = galleries.of_scenarios(setups)
     energy, is_few = _present([of_setups.run_energy(setups)]), len(setups) <= of_points.MAX_SIDE_BY_SIDE
     return [
-        Section("Comparison", _present([*of_contests.scoreboards(setups), of_contests.scaling(setups)])),
+        _comparison(setups),
         Section("Capacity", _present([of_setups.capacity(setups)])),
         *(_scenario(name, points, drawn.get(name, [])) for name, points in by_scenario(setups).items()),
         Section("Whole runs", energy * is_few, [galleries.timelines(setups)], energy * (not is_few)),
@@ -67,6 +71,15 @@ def _sections(setups: list[Setup]) -> list[Section]:
         Section("Warnings", _present([of_setups.warnings(setups)])),
         Section("What ran", list(of_setups.what_ran(setups))),
     ]
+
+
+def _comparison(setups: list[Setup]) -> Section:
+    boards = list(of_contests.scoreboards(setups))
+    duels = [of_contests.head_to_head(setups, each) for each in (THROUGHPUT, TTFT, TPOT, GOODPUT)]
+    peaks = [of_contests.across_scenarios(setups, each) for each in (THROUGHPUT, GOODPUT)]
+    is_few = len(setups) <= of_points.MAX_SIDE_BY_SIDE
+    first = [of_points.scenarios(setups), *boards[:1], duels[0], *peaks * is_few, of_contests.scaling(setups)]
+    return Section("Comparison", _present(first), [], _present([*duels[1:], *boards[1:], *peaks * (not is_few)]))
 
 
 def _scenario(name: str, points: list[Measured], drawn: list[Gallery]) -> Section:

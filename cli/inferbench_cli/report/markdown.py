@@ -3,7 +3,7 @@
 import re
 
 from inferbench_cli.report import outline, tables
-from inferbench_cli.report.findings import findings
+from inferbench_cli.report.findings import findings, shortlist
 from inferbench_cli.report.sentences import Finding
 from inferbench_cli.report.setups import by_scenario, setups_of
 from inferbench_cli.report.tables import of_points, of_setups
@@ -49,10 +49,10 @@ def _text(text: str) -> str:
 
 
 def _findings(topic: str, some: list[Finding], most: int) -> str:
-    lines = [
-        f"- **{_text(each.subject)}**{' (simulated)' * each.simulated}: {_text(each.text)}" for each in some[:most]
-    ]
-    return "\n".join([f"### {topic}", "", *lines, *[f"- And {len(some) - most} more; {REST}"] * (len(some) > most)])
+    shown = shortlist(topic, some, most)
+    lines = [f"- **{_text(each.subject)}**{' (simulated)' * each.simulated}: {_text(each.text)}" for each in shown]
+    lines += [f"- And {len(some) - len(shown)} more; {REST}"] * (len(some) > len(shown))
+    return "\n".join([f"### {topic}", "", *lines])
 
 
 def _table(prefix: str, table: Table, is_open: bool, most: int) -> str:

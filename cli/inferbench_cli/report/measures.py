@@ -60,7 +60,7 @@ def _per(amount: float, read: Read) -> Read:
 
 
 def _failures(is_counted: Callable[[str], bool]) -> Read:
-    return lambda result: sum(count for kind, count in result.requests.errors.items() if is_counted(kind)) or None
+    return lambda result: sum(count for kind, count in result.requests.errors.items() if is_counted(kind))
 
 
 def _success_percent(result: Result) -> float | None:

@@ -1,14 +1,16 @@
 """What a finding is, and the phrases that findings share."""
 
-from collections.abc import Container, Iterable, Mapping
+from collections.abc import Container, Iterable, Iterator, Mapping
 from typing import NamedTuple
 
-from inferbench_cli.report.contests import TIE, Ranking, is_close, value
-from inferbench_cli.report.measures import Measure
+from inferbench_cli.report.contests import TIE, Ranking, is_close, margin, value
+from inferbench_cli.report.measures import E2E, GOODPUT, Measure
 from inferbench_cli.report.setups import Measured, Setup
-from inferbench_cli.report.wording import against, listed, number
+from inferbench_cli.report.wording import against, listed, number, percent
 
 MAX_NAMES_CHARS = 80
+LIKE_LENGTHS = 0.1
+NOTABLE_FAILURES = 0.01
 
 
 class Finding(NamedTuple):
@@ -40,7 +42,7 @@ def names(setups: Iterable[Setup], among: Iterable[Setup] = ()) -> str:
     if len(whole := listed((each.label for each in some), most=len(some))) <= MAX_NAMES_CHARS or len(some) == 1:
         return whole
     if set(some) == set(others):
-        return f"all {len(some)} set-ups"
+        return "both set-ups" if len(some) == 2 else f"all {len(some)} set-ups"
     wanted = {axis: dict.fromkeys(each.words[axis] for each in some) for axis in some[0].words}
     for axis in sorted(wanted, key=lambda axis: -len(wanted[axis])):
         if _picked(others, rest := {name: words for name, words in wanted.items() if name != axis}) == set(some):
@@ -67,29 +69,49 @@ def both(one: Measured, other: Measured, measure: Measure) -> str:
 def verdict(ranking: Ranking, prize: str, with_loads: bool = False, after: Ranking | None = None) -> str:
     """Such as: a has the most throughput, 120 tokens/s, 20% more than b (100). Names just said are not repeated."""
     measure, leader, tied, beaten = ranking
-    best, is_again = value(leader, measure), after and _leaders(after) == _leaders(ranking)
-    loads = listed(each.result.load for each in (leader, *tied))
-    where = f" at {leader.result.load_kind} {loads}" * with_loads
+    is_again = after and {each.setup for each in after.leaders} == {each.setup for each in ranking.leaders}
+    best = figure(leader, measure) + f" at {leader.load_text}" * with_loads
+
+    def beside(other: Measured) -> str:
+        return number(value(other, measure)) + f" at {other.load_text}" * (other.load_text != leader.load_text)
+
     if tied:
-        last = tied[-1]
-        why = f"within {TIE:.0%} of {figure(leader, measure)}"
-        if not is_close(best, value(last, measure)):
-            why = f"as the noise of the repeats covers {both(leader, last, measure)}"
-        who = names((each.setup for each in (leader, *tied)), among=(each.setup for each in (leader, *tied, *beaten)))
-        text = f"{'they also' if is_again else who} tie for {prize}{where}, {why}"
+        who = names((each.setup for each in ranking.leaders), (each.setup for each in (*ranking.leaders, *beaten)))
+        why = f", within {TIE:.0%} of {best}"
+        if not is_close(value(leader, measure), value(tied[-1], measure)):
+            why = f": {best} against {beside(tied[-1])} is within the noise of the repeats"
+        text = f"{'they also' if is_again else who} tie for {prize}{why}"
     else:
-        text = f"{'it also' if is_again else name(leader)} has {prize}{where}, {figure(leader, measure)}"
+        text = f"{'it also' if is_again else name(leader)} has {prize}, {best}"
     if not beaten:
         return f"{text}."
-    rival, theirs = beaten[0], value(beaten[0], measure)
-    is_same_rival = is_again and after and after.beaten and after.beaten[0].setup is rival.setup
-    other = "the next" if is_same_rival and len(beaten) > 1 else name(rival)
-    there = f" at {rival.load_text}" * (rival.load_text != leader.load_text)
-    text += f", {'the best being ' * bool(tied and theirs)}{against(best, theirs)} {other} ({number(theirs)}{there})"
+    rival = f"{name(beaten[0])} ({beside(beaten[0])})"
+    if tied:
+        text += f". They lead {rival}" + (f" by up to {percent(lead)}" if (lead := margin(ranking)) else "")
+    else:
+        text += f", {against(value(leader, measure), value(beaten[0], measure))} {rival}"
+    return f"{text}{but(_doubts(leader, beaten[0], measure))}."
+
+
+def but(doubts: Iterable[str]) -> str:
+    return f"; but {text}" if (text := listed(doubts)) else ""
+
+
+def _doubts(leader: Measured, rival: Measured, measure: Measure) -> Iterator[str]:
+    """What else may have decided it."""
     if {leader.setup.cuda_graphs, rival.setup.cuda_graphs} == {True, False}:
-        text += f"; but only {name(leader if leader.setup.cuda_graphs else rival)} had CUDA graphs"
-    return f"{text}."
+        yield f"only {name(leader if leader.setup.cuda_graphs else rival)} had CUDA graphs"
+    if measure in (E2E, GOODPUT):  # each request counts alike, whatever its length
+        yield from shorter_replies([leader], [rival])
+    requests = leader.result.requests
+    if requests.failed and (share := requests.failed / (requests.failed + requests.succeeded)) >= NOTABLE_FAILURES:
+        yield f"{name(leader)} failed {percent(share)} of its requests"
 
 
-def _leaders(ranking: Ranking) -> set[Setup]:
-    return {point.setup for point in (ranking.leader, *ranking.tied)}
+def shorter_replies(own: list[Measured], others: list[Measured]) -> Iterator[str]:
+    mine, theirs = (
+        sum(each.result.tokens.output for each in side) / (sum(each.result.requests.succeeded for each in side) or 1)
+        for side in (own, others)
+    )
+    if mine < (1 - LIKE_LENGTHS) * theirs:
+        yield f"the replies of {name(own[0])} are {percent(1 - mine / theirs)} shorter"

@@ -93,6 +93,9 @@ class Measured:
         """A search goes wherever noise leads it and cuts points short, so only its answer is compared."""
         return bool(self.setup.entry.spec.scenario(self.result.scenario).load.search)
 
+    def warning(self, reason: str) -> str | None:
+        return next((each.message for each in self.result.warnings if each.reason == reason), None)
+
     @property
     def has_simulated_gpu(self) -> bool:
         return bool(self.result.gpu and self.result.gpu.simulated)

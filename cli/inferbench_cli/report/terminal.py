@@ -4,7 +4,7 @@ import textwrap
 from collections.abc import Iterator
 
 from inferbench_cli.report import outline, tables
-from inferbench_cli.report.findings import findings
+from inferbench_cli.report.findings import findings, shortlist
 from inferbench_cli.report.sentences import Finding
 from inferbench_cli.report.setups import NO_VALUE, Setup, by_scenario, setups_of
 from inferbench_cli.report.tables import of_points
@@ -14,7 +14,7 @@ from inferbench_cli.table import fitted, printable, wrapped
 
 MAX_ROWS = 40
 FIRST_ROWS = 12  # of a table with more than that
-MAX_FINDINGS = 12  # one of each kind of trap
+MAX_FINDINGS = 12
 MIN_WIDTH = 40
 REST = "--format html has them all."
 
@@ -57,6 +57,7 @@ def _log(setups: list[Setup], width: int) -> Iterator[str]:
 
 
 def _findings(topic: str, some: list[Finding], width: int) -> str:
-    lines = [f"- {each.subject}{' (simulated)' * each.simulated}: {each.text}" for each in some[:MAX_FINDINGS]]
-    lines += [f"- And {len(some) - MAX_FINDINGS} more; {REST}"] * (len(some) > MAX_FINDINGS)
+    shown = shortlist(topic, some, MAX_FINDINGS)
+    lines = [f"- {each.subject}{' (simulated)' * each.simulated}: {each.text}" for each in shown]
+    lines += [f"- And {len(some) - len(shown)} more; {REST}"] * (len(some) > len(shown))
     return "\n".join([topic, *(wrapped(line, width) for line in lines)])

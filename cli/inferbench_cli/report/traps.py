@@ -31,7 +31,7 @@ Duel = tuple[Measured, Measured, Measure]
 
 
 def traps(setups: list[Setup]) -> list[Finding]:
-    """The worst of each kind comes first, so that a short list leaves no kind out."""
+    """The worst of each kind comes first."""
     contests = closest_contests(setups)
     kinds = [
         *(one_sided_cuda_graphs(contests), reversed_tails(contests), reversed_goodput(contests)),
@@ -86,7 +86,7 @@ def reversed_goodput(contests: Contests) -> Iterator[Finding]:
     lone = [group for group in contests if group[0].result.concurrency == 1]
     for ranking in (each for group in lone for each in rankings(group, TTFT)):
         own = {(point.traffic, point.load_text): point for point in valid(ranking.leader.setup.points)}
-        for rival in ranking.beaten:
+        for rival in (each for each in ranking.beaten if beats(ranking.leader, each, TTFT)):
             for theirs in valid(rival.setup.points):
                 if (mine := own.get((theirs.traffic, theirs.load_text))) and beats(theirs, mine, GOODPUT):
                     wins.setdefault((mine, theirs), (ranking.leader, rival, TTFT))
@@ -104,7 +104,10 @@ def reversed_goodput(contests: Contests) -> Iterator[Finding]:
 def _upsets(contests: Contests, first: Measure, second: Measure) -> Iterator[tuple[Measured, Measured]]:
     """The leader by the first measure, with each one that it beats there and loses to by the second."""
     for ranking in (each for group in contests for each in rankings(group, first)):
-        yield from ((ranking.leader, rival) for rival in ranking.beaten if beats(rival, ranking.leader, second))
+        leader = ranking.leader
+        yield from (
+            (leader, each) for each in ranking.beaten if beats(leader, each, first) and beats(each, leader, second)
+        )
 
 
 def _worst_of_each_pair(duels: Iterable[Duel]) -> list[Duel]:
@@ -119,15 +122,11 @@ def _ratio(one: Measured, other: Measured, measure: Measure) -> float:
     return value(one, measure) / value(other, measure) if value(other, measure) else float("inf")
 
 
-def _warning(point: Measured, reason: str) -> str | None:
-    return next((each.message for each in point.result.warnings if each.reason == reason), None)
-
-
 def unreachable_slos(setups: list[Setup]) -> Iterator[Finding]:
     """Proven by a lone request, or suggested by there being no good one at all."""
     proven, unmet = [], []
     for subject, points in by_traffic(setups):
-        if hopeless := {point.setup: text for point in points if (text := _warning(point, "SloUnreachable"))}:
+        if hopeless := {point.setup: text for point in points if (text := point.warning("SloUnreachable"))}:
             proven.append((subject, hopeless, by_setup(points)))
         elif all(point.result.goodput and not point.result.goodput.attainment for point in points):
             unmet.append((subject, by_setup(points)))
@@ -137,7 +136,7 @@ def unreachable_slos(setups: list[Setup]) -> Iterator[Finding]:
         who = "any set-up" if len(hopeless) == len(rivals) > 1 else names(hopeless, rivals)
         sentences = [
             f"In {subjects}, the SLO is out of reach{f' of {who}' * (len(setups) > 1)}, whatever the load.",
-            f"For {first.label}:" * (len(hopeless) > 1),
+            f"Take {first.label}." * (len(hopeless) > 1),
             hopeless[first],
         ]
         yield finding("An SLO that cannot be met", sentences, hopeless)

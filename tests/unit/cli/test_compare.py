@@ -72,7 +72,7 @@ def test_an_invalid_or_failed_side_gets_no_verdict(compare):
     store("b", REPEATED, slowness=0.5, clock_step_ns=10**9)
     assert line(compare(), "TTFT p50 ms").endswith("INVALID") and "B is INVALID: " in compare()
     store("b", REPEATED, failure=Failure(reason="OutOfMemory", message="No \x1b[2Jroom."))
-    assert "B failed with OutOfMemory: No  [2Jroom." in compare() and "Nothing was compared." in compare()
+    assert "B failed with OutOfMemory: No [2Jroom." in compare() and "Nothing was compared." in compare()
 
 
 def test_suites_are_compared_cell_by_cell(compare, tmp_path):

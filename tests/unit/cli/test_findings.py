@@ -5,9 +5,9 @@ import pytest
 from inferbench_cli.report import findings, traps
 from inferbench_cli.report.wording import against, listed, number
 from inferbench_core.measurement import ClientHealth
-from inferbench_core.results import SearchResult
+from inferbench_core.results import Caveat, SearchResult
 from inferbench_core.status import Failure, Status
-from support.pipeline import failure
+from support.pipeline import failure, measurement, reply
 from support.reports import all_findings, entry, point, repeated, said
 from support.specs import scenario
 
@@ -72,7 +72,7 @@ def test_winners_meet_at_the_same_load():
         (
             [90, 110, 130],
             [80, 100, 120],
-            "tie for the most throughput, as the noise of the repeats covers 55.0 against 50.0",
+            "tie for the most throughput: 55.0 output tokens/s against 50.0 is within the noise of the repeats.",
         ),
         ([109, 110, 111], [99, 100, 101], "a has the most throughput, 55.0 output tokens/s, 10% more than b (50.0)."),
     ],
@@ -131,17 +131,84 @@ def test_each_axis_is_judged_with_all_else_equal():
     counts = {("a", "small"): 240, ("b", "small"): 200, ("a", "large"): 101, ("b", "large"): 100}
     cells = [entry({"engine": engine, "size": size}, point(count)) for (engine, size), count in counts.items()]
     assert said(findings.axis_winners, *cells)[:2] == [
-        "On throughput, a wins 1 of 2 comparisons, typically with 20% more than the next; 1 is a tie.",
+        "On throughput, a wins 1 of 2 comparisons, by 20%; 1 is a tie.",
         "On TTFT p50, every comparison is a tie.",
     ]
 
 
-def test_a_shared_lead_is_no_tie():
-    counts = {"a": 200, "b": 200, "c": 100}
-    cells = [entry({"engine": each, "seed": seed}, point(count)) for each, count in counts.items() for seed in "12"]
-    assert said(findings.axis_winners, *cells)[1].endswith(
-        "2.0 times that of the next; b wins 2; some wins are shared."
+def test_wins_shared_leads_and_ties_add_up():
+    counts = {"a": [200, 200, 200, 100], "b": [200, 100, 100, 100], "c": [100, 100, None, 100]}
+    cells = [
+        entry({"engine": engine, "seed": str(seed)}, point(count))
+        for engine, own in counts.items()
+        for seed, count in enumerate(own)
+        if count
+    ]
+    assert said(findings.axis_winners, *cells)[0] == (
+        "On throughput, a wins 2 of 4 comparisons, typically by 100%; a and b share the lead in 1, by 100%; 1 is a tie."
     )
+
+
+def test_a_winner_is_not_blamed_for_comparisons_that_it_did_not_run():
+    counts = {("a", "1"): 200, ("b", "1"): 100, ("b", "2"): 100, ("c", "2"): 100, ("c", "3"): 9, ("c", "4"): 9}
+    cells = [entry({"engine": engine, "seed": seed}, point(count)) for (engine, seed), count in counts.items()]
+    assert "a wins 1 of 2 comparisons (it ran in 1), by 100%; 1 is a tie" in said(findings.axis_winners, *cells)[0]
+
+
+def test_no_goodput_on_either_side_is_no_tie():
+    cells = [entry({"engine": engine, "seed": seed}, point(ttft_ms=300), slo=SLO) for engine in "ab" for seed in "12"]
+    assert set(said(findings.axis_winners, *cells)) == {"On throughput and TTFT p50, every comparison is a tie."}
+
+
+def test_one_axis_is_summed_up_over_many_scenarios():
+    cells = [entry(name, *(point(count, name=each) for each in "xyz")) for name, count in [("a", 150), ("b", 100)]]
+    assert said(findings.axis_winners, *cells)[0] == "On throughput, a wins 3 of 3 comparisons, typically by 50%."
+
+
+def test_among_several_models_the_engines_come_first():
+    cells = [
+        entry({"model": model, "engine": engine}, point(count + 50 * (engine == "a")), model={"name": model})
+        for model, count in [("small", 900), ("large", 100)]
+        for engine in "abc"
+    ]
+    assert [each.subject for each in all_findings(*cells)] == ["engine", "model", "chat"]
+    assert all_findings(*cells[:3])[0].subject == "chat"
+
+
+def test_a_noisy_one_behind_a_beaten_one_shares_no_lead():
+    rounds = {"a": [199, 200, 201], "b": [149, 150, 151], "noisy": [20, 140, 260]}
+    assert said(findings.winners, *(entry(name, *repeated(*counts)) for name, counts in rounds.items()))[0] == (
+        "At concurrency 1, a has the most throughput, 100 output tokens/s, 33% more than b (75.0)."
+    )
+
+
+def test_each_figure_of_a_tie_has_its_own_load():
+    first = entry("a", *repeated(90, 110, 130, concurrency=4), slo=SLO)
+    second = entry("b", *repeated(80, 100, 120), slo=SLO)
+    assert said(findings.winners, first, second, entry("c", point(20), slo=SLO))[-1] == (
+        "All 3 set-ups meet the SLO (TTFT 200 ms). Within it, a and b tie for the most goodput: 11.0 requests/s at "
+        "concurrency 4 against 10.0 at concurrency 1 is within the noise of the repeats. They lead c (2.00 at "
+        "concurrency 1) by up to 450%."
+    )
+
+
+def test_a_win_by_shorter_replies_says_so():
+    def drawing(made, joules):
+        return with_status(made, run=made.status.run.replace(energy_joules=joules))
+
+    cells = (
+        drawing(entry("terse", measurement([reply(0, [100, 120])] * 100, 10_000)), 1),
+        drawing(entry("b", point()), 2),
+    )
+    doubt = "; but the replies of terse are 60% shorter."
+    throughput, latency = said(findings.winners, *cells)
+    assert "but" not in throughput and latency.endswith(doubt)
+    assert said(findings.energy, *cells)[0].endswith(doubt)
+
+
+def test_a_winner_that_failed_requests_says_so():
+    cells = entry("a", point(85, 50, more=[failure()] * 15)), entry("b", point())
+    assert said(findings.winners, *cells)[1].endswith("than b (180); but a failed 15% of its requests.")
 
 
 def test_scaling_efficiency_compares_the_same_card():
@@ -150,7 +217,8 @@ def test_scaling_efficiency_compares_the_same_card():
         for card, count, requests in [("A30", 1, 100), ("A30", 2, 148), ("A30", 4, 244), ("H100", 4, 900)]
     ]
     assert said(findings.scaling, *cells) == [
-        "At the same load, the efficiency is 74% on 2 GPUs against 1 and 61% on 4 GPUs against 1."
+        "From 1 to 2 GPUs at the same load, the efficiency is 74%.",
+        "From 1 to 4 GPUs at the same load, the efficiency is 61%.",
     ]
 
 
@@ -210,6 +278,9 @@ def test_whole_runs_compare_in_energy_only_for_the_same_requests():
     assert said(findings.energy, plain, drawing("disk", 263.3 * 383.2)) == [
         "For the same requests, disk draws the least, 28.0 Wh, 19% less than plain (34.8)."
     ]
+    assert said(findings.energy, drawing("a", 3600), drawing("b", 3650), drawing("c", 3700), plain) == [
+        "For the same requests, a, b and c tie for the least, within 3% of 1.00 Wh."
+    ]
     assert not said(findings.energy, plain, drawing("idle", 1, requests=5))
     assert not said(findings.energy, drawing("a", 1, **timed), drawing("b", 2, **timed))
 
@@ -229,6 +300,27 @@ def test_saturation():
     ]
 
 
+def with_a_growing_queue(made):
+    *calm, last = made.status.results
+    last = last.replace(
+        warnings=[Caveat(reason="QueueGrowing", message="")], goodput=last.goodput.replace(slo_met=False)
+    )
+    return with_status(made, results=[*calm, last])
+
+
+def test_a_growing_queue_is_saturation_although_throughput_rose():
+    made = with_a_growing_queue(entry("a", point(100), point(150, concurrency=2), slo=SLO))
+    assert said(findings.saturations, made) == [
+        "It saturates below concurrency 2, where the queue grows, with 75.0 output tokens/s."
+    ]
+
+
+def test_a_miss_in_spite_of_full_attainment_has_its_reason():
+    assert said(findings.winners, with_a_growing_queue(entry("a", point(), slo=SLO)))[-1].endswith(
+        "where 100% of requests do; but QueueGrowing rules it out."
+    )
+
+
 def test_failures_and_unfinished_cells_are_counted():
     waiting = replace(entry("c"), status=Status())
     assert said(findings.losses, entry("a", point()), entry("b", failure=OUT_OF_MEMORY), waiting) == [
@@ -239,7 +331,7 @@ def test_failures_and_unfinished_cells_are_counted():
 
 def test_an_slo_that_no_point_meets():
     assert said(findings.winners, entry("a", point(ttft_ms=[100] * 97 + [300] * 3), slo=SLO))[-1] == (
-        "No point meets the SLO (TTFT 200 ms); the closest is concurrency 1, where 97% of requests do."
+        "No point meets the SLO (TTFT 200 ms). The closest is concurrency 1, where 97% of requests do."
     )
 
 
@@ -257,7 +349,7 @@ def test_trap_cuda_graphs_on_one_side():
     assert said(findings.winners, eager, graphed)[0].endswith("; but only sglang had CUDA graphs.")
     assert not said(traps.traps, eager, replace(eager, name="twin"))
     cells = [replace(each, values={"engine": each.name, "seed": seed}) for each in (eager, graphed) for seed in "12"]
-    assert "In 2 comparisons, not every side had CUDA graphs." in said(findings.axis_winners, *cells)
+    assert said(findings.axis_winners, *cells)[0].endswith("by 77%, but only against a rival without CUDA graphs.")
 
 
 def test_trap_a_better_median_with_a_worse_tail():
@@ -297,7 +389,7 @@ def test_trap_the_faster_lone_request_and_less_goodput():
 def test_trap_an_slo_that_nothing_can_meet():
     cells = [entry(name, point(1, tpot_ms=44), slo={"tpot": "35ms"}) for name in "ab"]
     (text,) = said(traps.traps, *cells)
-    assert text.startswith("In chat, the SLO is out of reach of any set-up, whatever the load. For a: A lone request")
+    assert text.startswith("In chat, the SLO is out of reach of any set-up, whatever the load. Take a. A lone request")
     assert "44.0 ms" in text
 
 

@@ -31,6 +31,14 @@ def test_plan_shows_the_command_the_node_and_the_time():
         assert fact in done.stdout
 
 
+def test_the_plan_of_a_large_suite_describes_only_the_cells_that_bring_something_new():
+    text = plan(ROOT / "examples/studies/2-four-stacks.yaml").stdout
+    described = text.count("\nCell ")
+    assert described < 20 and f"The other {280 - described} cells" in text
+    for fact in ("Qwen-32B --served", "trtllm-serve", "vllm-openai:v0.18.0", "4 x nvidia.com/gpu", "in-512-out-512"):
+        assert fact in text
+
+
 def test_plan_prints_the_objects():
     objects = yaml.safe_load_all(plan(ROOT / "examples/first.yaml", "--manifests").stdout)
     assert [each["kind"] for each in objects] == ["ConfigMap", "Job", "Pod"]
@@ -73,7 +81,7 @@ def test_the_table():
         "chat: Results (SIMULATED)",
         "                                 requests            output    TTFT    TTFT    TPOT    TPOT     ITL     E2E",
         "clients                                ok  failed  tokens/s  p50 ms  p99 ms  p50 ms  p99 ms  p99 ms  p50 ms",
-        "* 1                                     1       -      27.8     100     100    20.0    20.0    20.0     180",
+        "* 1                                     1       0      27.8     100     100    20.0    20.0    20.0     180",
         "3        invalid: TooManyErrors         2       1      55.6     100     100    20.0    20.0    20.0     180",
         "",
         "                                    E2E     goodput   attainment",

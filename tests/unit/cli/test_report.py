@@ -21,6 +21,7 @@ from inferbench_cli.report import charts, galleries, html, markdown, measures, o
 from inferbench_cli.report.setups import points_of, setups_of
 from inferbench_cli.report.tables import of_contests, of_points, of_setups
 from inferbench_cli.report.tables.table import Table
+from inferbench_cli.study import UNKNOWN_SERVER
 from inferbench_core.manifest import parse_manifest
 from inferbench_core.measurement import GpuSample, Telemetry
 from inferbench_core.status import Failure, Status
@@ -72,6 +73,13 @@ def test_timeouts_are_counted_apart_and_what_was_not_measured_has_no_column():
     (row,) = records(of_points.figures("", points_of(setups(entry("a", made))), (*measures.VOLUME, *measures.GPU)))
     assert (row["timeouts"], row["other errors"], row["success %"]) == ("1", "2", "97")
     assert "power W" not in row
+    (row,) = records(of_points.figures("", points_of(setups(entry("a", point()))), measures.VOLUME))
+    assert (row["timeouts"], row["other errors"]) == ("0", "0")
+
+
+def test_a_load_that_all_share_is_in_the_title():
+    table = of_points.results(points_of(setups(entry("a", point(concurrency=8)), entry("b", point(concurrency=8)))))
+    assert (table.title, table.headings[:2]) == ("Results at concurrency 8", ["\nbenchmark", "requests\nok"])
 
 
 def test_repeats_have_their_median_interval_and_cv():
@@ -111,7 +119,73 @@ def test_the_scoreboard_and_scaling():
         ("2", "1 of 1", "0 of 1"),
         ("(tied)", "0 of 1", "1 of 1"),
     ]
-    assert of_contests.scaling(matrix()).rows[0][-4:] == ["1 to 2", "50.0 to 74.0", "1.48", "74%"]
+    assert of_contests.scaling(matrix()).rows[0][-4:] == ["1 to 2 GPUs", "50.0 to 74.0", "1.48", "74%"]
+
+
+def test_a_scoreboards_column_adds_up():
+    counts = {"a": (200, 200), "b": (200, 100), "c": (100, 100)}
+    (board,) = of_contests.scoreboards(
+        setups(*(entry(name, point(own[0]), point(own[1], concurrency=2)) for name, own in counts.items()))
+    )
+    assert {row["benchmark"]: row["throughput"] for row in records(board)} == {
+        "a": "1 (+1) of 2",
+        "b": "0 (+1) of 2",
+        "c": "0 of 2",
+        "(shared)": "1 of 2",
+        "(tied)": "0 of 2",
+    }
+
+
+def engines_and_models():
+    def cell(model, engine, short, long, graphs=True):
+        points = point(50, name="short"), point(short, name="short", concurrency=4), point(long, 300, name="long")
+        fields = {"model": {"name": model}, "environment": {"cuda_graphs": graphs}, "slo": {"ttft": "200ms"}}
+        return entry({"model": model, "engine": engine}, *points, **fields)
+
+    return setups(
+        *(cell("7B", "a", 240, 100), cell("7B", "b", 200, 101)),
+        *(cell("9B", "a", 100, 40, graphs=False), cell("9B", "b", 150, 80)),
+    )
+
+
+def test_the_engines_meet_for_each_model_and_scenario():
+    table = of_contests.head_to_head(engines_and_models(), measures.THROUGHPUT)
+    assert table.title == "The best engine on throughput"
+    assert records(table) == [
+        {"model": "7B", "short": "a by 20%", "long": "tie"},
+        {"model": "9B", "short": "b by 50% *", "long": "b by 100% *"},
+    ]
+    assert table.note.endswith("* Its rival ran without CUDA graphs.")
+
+
+def test_the_scenarios_stand_side_by_side():
+    assert of_contests.across_scenarios(engines_and_models(), measures.THROUGHPUT).rows[0] == ["7B", "a", "120", "50.0"]
+    assert of_contests.across_scenarios(engines_and_models(), measures.GOODPUT).rows[0] == ["7B", "a", "24.0", "missed"]
+    alone = of_points.scenarios(setups(engines_and_models()[0].entry))
+    assert [row[:3] for row in alone.rows] == [["short", "4", "120"], ["long", "1", "50.0"]]
+
+
+def test_an_axis_is_not_repeated_as_a_fact():
+    _, own = of_setups.what_ran(engines_and_models())
+    assert [each.strip() for each in own.headings] == ["model", "engine", "CUDA graphs"]
+
+
+@pytest.mark.parametrize("render", [markdown.render, lambda each: terminal.render(each, 200)])
+def test_a_short_form_has_each_kind_of_trap_once(render):
+    text = render(study(*(entry(name, point(more=[failure(error="NoOutput")])) for name in "abcde")))
+    assert (text.count("Empty replies"), text.count("And 4 more")) == (1, 1)
+
+
+def test_a_rehearsal_and_an_import_say_how_they_run_again(page):
+    rehearsed = replace(entry("a"), status=entry("a", point(), environment={"clock": "virtual"}).status)
+    assert "inferbench run --simulate FILE" in html.render(study(rehearsed))
+    assert "names neither its server" in html.render(study(entry("a", engine=None, endpoint={"url": UNKNOWN_SERVER})))
+    assert "--simulate" not in page and "names neither" not in page
+
+
+def test_a_name_with_control_characters_keeps_its_columns():
+    lines = terminal.render(study(entry("a\u202e\x1b\u200b", point()), entry("b", point())), 200).splitlines()
+    assert len({len(line) for line in lines if line.endswith(" 180")}) == 1
 
 
 def test_a_fact_that_only_some_recorded_is_not_called_common():

@@ -1,4 +1,4 @@
-"""The tables of one scenario's points."""
+"""The tables that have a row for each point."""
 
 from collections.abc import Callable, Iterable, Iterator, Sequence
 
@@ -11,7 +11,9 @@ from inferbench_cli.report.sentences import name
 from inferbench_cli.report.setups import (
     NO_VALUE,
     Measured,
+    Setup,
     best_points,
+    by_scenario,
     by_setup,
     grouped,
     valid,
@@ -44,10 +46,15 @@ def _of_points(
     setups, starred = list(by_setup(points)), set(best)
     is_mixed, kinds = is_part_simulated(setups), {point.result.load_kind for point in points}
     heading = LOAD_HEADINGS[kinds.pop()] if len(kinds) == 1 else "load"
+    has_scenarios = len({point.result.scenario for point in points}) > 1
+    if is_one_load := len(setups) > 1 and not starred and len({point.load_text for point in points}) == 1:
+        title += f" at {points[0].load_text}"
 
     def keys(point: Measured) -> Row:
         load = "* " * (point in starred) + (point.load_text if heading == "load" else point.result.load)
-        return keys_of(point.setup) | {heading: load, "": marks(point, is_mixed)}
+        scenario = point.result.scenario if has_scenarios else None
+        own = {"scenario": scenario, heading: None if is_one_load else load, "": marks(point, is_mixed)}
+        return keys_of(point.setup) | own
 
     return table_of(title, ((keys(point), row) for point in points for row in rows(point)), setups, note)
 
@@ -60,7 +67,9 @@ def results(points: list[Measured]) -> Table | None:
     """Like all that take points, of one scenario."""
     best = [each for each in best_points(points) if len(points) > len(by_setup(points))]
     note = f"* the best point{' of its set-up' * (len(by_setup(points)) > 1)}" * bool(best)
-    return _of_points("Results", points, lambda point: [_cells(point, measures.MAIN)], note, best)
+    has_failures = any(point.result.requests.failed for point in points)
+    shown = [each for each in measures.MAIN if has_failures or each is not measures.FAILED]
+    return _of_points("Results", points, lambda point: [_cells(point, shown)], note, best)
 
 
 def ranking(points: list[Measured]) -> Table | None:
@@ -71,7 +80,8 @@ def ranking(points: list[Measured]) -> Table | None:
 
     def cells(point: Measured) -> Row:
         knee = None if point.is_searched else saturation(sweeps[point.setup])
-        return _cells(point, measures.HEADLINE) | {"saturates\nat": knee.result.load if knee else None}
+        where = "below " * bool(knee.warning("QueueGrowing")) + knee.result.load if knee else None
+        return _cells(point, measures.HEADLINE) | {"saturates\nat": where}
 
     def rank(point: Measured) -> tuple[bool, float]:
         return point.meets_slo, value(point, GOODPUT if point.meets_slo else THROUGHPUT)
@@ -79,8 +89,16 @@ def ranking(points: list[Measured]) -> Table | None:
     note = "Those that meet the SLO come first, by goodput; the rest follow by throughput."
     has_slo = any(point.result.goodput for point in points)
     best = sorted(best_points(points), key=rank, reverse=True)
-    title = "Each set-up at its best point" if len(points) > len(by_setup(points)) else "The set-ups in order"
+    title = "The best point of each set-up" if len(points) > len(by_setup(points)) else "The set-ups in order"
     return _of_points(title, best, lambda point: [cells(point)], note * has_slo)
+
+
+def scenarios(setups: list[Setup]) -> Table | None:
+    """Of a benchmark on its own that has several."""
+    best = [point for own in by_scenario(setups).values() for point in best_points(own)]
+    if len(setups) > 1 or len(best) < 2:
+        return None
+    return _of_points("The best point of each scenario", best, lambda point: [_cells(point, measures.HEADLINE)])
 
 
 def side_by_side(points: list[Measured]) -> Iterator[Table]:

@@ -166,7 +166,12 @@ def what_ran(setups: list[Setup]) -> Iterator[Table]:
     rows = [({"": str(fact)}, {"\n": frame[fact].dropna().iloc[0]}) for fact in shared]
     if common := _prose(table_of("Common to all" if len(setups) > 1 else "What ran", rows, facts)):
         yield common
-    rest = {setup: {fact: text for fact, text in own.items() if fact not in shared} for setup, own in facts.items()}
+    axes = axes_of(setups)
+    told = {
+        *shared,
+        *(axis for axis in axes if all(own.get(axis) == each.entry.values.get(axis) for each, own in facts.items())),
+    }
+    rest = {setup: {fact: text for fact, text in own.items() if fact not in told} for setup, own in facts.items()}
     if table := _of_setups("Each set-up", list(facts), lambda setup: [rest[setup]]):
         yield replace(table, kind="facts")
 
@@ -177,7 +182,7 @@ def _facts(setup: Setup) -> Row:
     return {
         "model": spec.model.name,
         "engine": spec.engine.type if spec.engine else None,
-        "endpoint": spec.endpoint.url if spec.endpoint else None,
+        "endpoint": spec.endpoint.url if spec.endpoint and not setup.entry.is_imported else None,
         "engine version": found.engine_version,
         "GPUs": f"{setup.gpu_count} x {card}" if setup.gpu_count else None,
         "GPU partition": found.gpu_partition,

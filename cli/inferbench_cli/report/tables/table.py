@@ -25,7 +25,7 @@ class Table:
     note: str = ""
     simulated: bool = False
     """Wholly. Where only some rows are, they say so."""
-    kind: Literal["figures", "facts", "outcomes", "prose"] = "figures"
+    kind: Literal["figures", "facts", "outcomes", "winners", "prose"] = "figures"
 
     @property
     def key_count(self) -> int:
@@ -48,8 +48,11 @@ class Table:
     def is_invalid(self, row: list[str]) -> bool:
         return not self.frame.index.names[-1] and row[self.key_count - 1].startswith(INVALID)
 
-    def is_bad(self, text: str) -> bool:
-        return self.kind == "outcomes" and not text.startswith(("ran", NO_VALUE))
+    def tone(self, text: str) -> str:
+        """How a cell stands out, if it does."""
+        if self.kind == "winners":
+            return "won" * (text not in ("tie", NO_VALUE))
+        return "bad" * (self.kind == "outcomes" and not text.startswith(("ran", NO_VALUE)))
 
 
 def table_of(title: str, rows: Iterable[tuple[Row, Row]], about: Iterable[Setup], note: str = "") -> Table | None:
