@@ -6,7 +6,7 @@ import signal
 from collections.abc import Callable, Coroutine
 from pathlib import Path
 
-from inferbench_cli import engine_process, local_artifacts, local_gpus, resuming
+from inferbench_cli import engine_process, local_gpus, resuming
 from inferbench_cli.inputs import BadInputError, Machine, localize, stored_at
 from inferbench_cli.resuming import now
 from inferbench_core import artifacts, verdict
@@ -18,10 +18,10 @@ from inferbench_core.measurement import Measurement
 from inferbench_core.planning import next_point, resolve
 from inferbench_core.protocol import Assignment, Target
 from inferbench_core.schema import seconds
-from inferbench_core.status import Failure, Status
+from inferbench_core.status import Failure, Status, StoredArtifacts
 from inferbench_loadgen.artifacts import archive, baselines, layout
-from inferbench_loadgen.artifacts.folder import DiskFolder, Folder, folder_at
-from inferbench_loadgen.errors import LoadgenError, failure_of
+from inferbench_loadgen.artifacts.folder import DiskFolder, folder_at
+from inferbench_loadgen.errors import LoadgenError, describe, failure_of
 from inferbench_loadgen.generator import Generator
 
 STOP_SIGNALS = (signal.SIGINT, signal.SIGTERM, signal.SIGHUP)
@@ -60,15 +60,15 @@ class LocalRun:
         baseline = self._baseline()
         async with contextlib.AsyncExitStack() as stack:
             stack.callback(self.generator.close)
-            failure = await _first_of(self._measure(stack), self._timeout(), self._until_interrupted())
+            failure = None
+            if next_point(self.spec, self._measurements):  # or only its end was cut short, which needs no GPU
+                failure = await _first_of(self._measure(stack), self._timeout(), self._until_interrupted())
         self._finish(failure, baseline)
         return self.status
 
     def _begin(self) -> None:
-        stored, self._measurements = (
-            resuming.stored_run(self._folder.path),
-            resuming.stored_measurements(self._folder.path),
-        )
+        self._measurements = resuming.stored_measurements(self._folder.path)
+        stored = resuming.stored_run(self._folder.path)
         assert stored
         status = stored.status
         assert status.run
@@ -79,18 +79,23 @@ class LocalRun:
         self.status = status.replace(run=run, failure=None, environment=environment, artifacts=planned)
 
     def _finish(self, failure: Failure | None, baseline: Reference | None) -> None:
-        def save(status: Status) -> None:
-            self._save(verdict.finished(status, self.spec, self._measurements, failure, now(), baseline))
+        """The result goes last, so that a run whose disk fills, or that is killed here, can go on."""
 
-        is_kept = not failure or failure.reason not in resuming.HALTS
-        kept = self.status.artifacts.replace(state="Written") if self.status.artifacts and is_kept else None
-        layout.write_tables(self._folder, self._measurements)  # first, so that a run whose disk fills can go on
-        save(self.status.replace(artifacts=kept))
-        if kept and (copied := local_artifacts.copy(self._folder.path, self._destination(kept.url), kept)) != kept:
-            save(self.status.replace(artifacts=copied))
+        def final(stored: StoredArtifacts | None) -> Status:
+            status = self.status.replace(artifacts=stored)
+            return verdict.finished(status, self.spec, self._measurements, failure, now(), baseline)
 
-    def _destination(self, url: str) -> Folder:
-        return folder_at(stored_at("spec.artifacts.url", url, self._volumes))
+        layout.write_tables(self._folder, self._measurements)
+        if not (planned := self.status.artifacts) or (failure and failure.reason in resuming.HALTS):
+            return self._save(final(None))
+        status = final(planned.replace(state="Written"))
+        try:
+            destination = folder_at(stored_at("spec.artifacts.url", planned.url, self._volumes))
+            layout.copy_data(self._folder, destination)
+            layout.write_result(destination, self._benchmark.resource, status)
+        except OSError as error:
+            status = final(planned.replace(state="Failed", message=f"Cannot write to {planned.url}: {describe(error)}"))
+        return self._save(status)
 
     def _baseline(self) -> Reference | None:
         """A URL's is kept, so that scoring again never compares a run with itself or with a later one."""
@@ -144,7 +149,7 @@ class LocalRun:
                 point=point, attempt=self.status.run.attempt, slo=self.spec.slo_of(self.spec.scenario(point.scenario))
             )
             self._measurements.append(await self.generator.measure(assignment))
-            layout.write_measurement(self._folder, len(self._measurements), self._measurements[-1])
+            resuming.add_measurement(self._folder.path, self._measurements[-1])
 
     async def _timeout(self) -> Failure:
         await asyncio.sleep(seconds(self.spec.timeout))
@@ -158,7 +163,8 @@ class LocalRun:
             received.set()
 
         for number in STOP_SIGNALS:
-            asyncio.get_running_loop().add_signal_handler(number, stop, number.name)
+            if number != signal.SIGHUP or signal.getsignal(number) != signal.SIG_IGN:  # as under nohup
+                asyncio.get_running_loop().add_signal_handler(number, stop, number.name)
         await received.wait()
         return self.interruption
 

@@ -72,6 +72,8 @@ def _checked(suite: Suite, machine: Machine, output: Path, overwrite: bool, driv
             continue
         with _naming(cell):
             unstarted = driver(benchmark, machine, folder)
+            if goes_on:
+                resuming.check_same_gpus(folder, unstarted.gpus.environment)
             if (inputs := (cell.spec.scenarios, cell.spec.endpoint, cell.spec.api_key_secret)) not in read:
                 with contextlib.closing(unstarted.generator):
                     unstarted.read_inputs()
@@ -88,10 +90,12 @@ def _naming(cell: Cell, remedy: str = "") -> Iterator[None]:
 
 
 def _earlier(suite: Suite, output: Path, overwrite: bool) -> SuiteStatus:
+    if not overwrite:
+        resuming.check_readable(output)
     with contextlib.suppress(MeasurementError):
         found = layout.read_result(DiskFolder(output))
         if isinstance(found, layout.StoredSuite) and found.suite.name == suite.name:
             return found.status
     if (output / layout.RESULT).exists() and not overwrite:
-        raise BadInputError(f"{output} holds other results; choose another folder with -o, or add --overwrite")
+        raise BadInputError(f"{output} holds other results; {resuming.ELSEWHERE}")
     return SuiteStatus()

@@ -1,7 +1,10 @@
 """What a local run makes of the results that its folder already holds."""
 
 import contextlib
+import fcntl
+import os
 import secrets
+from collections.abc import Iterator
 from datetime import UTC, datetime
 from pathlib import Path
 
@@ -12,7 +15,7 @@ from inferbench_core.gate_spec import LAST_PASSED
 from inferbench_core.manifest import Benchmark
 from inferbench_core.measurement import Measurement, MeasurementError
 from inferbench_core.planning import resolve, spec_hash
-from inferbench_core.status import Run, Status
+from inferbench_core.status import Environment, Run, Status
 from inferbench_loadgen.artifacts import archive, baselines, layout
 from inferbench_loadgen.artifacts.folder import DiskFolder
 from inferbench_loadgen.errors import describe
@@ -22,10 +25,31 @@ HALTS = (INTERRUPTED, archive.UNWRITABLE)  # these say nothing of the engine, so
 LAST_PASSED_FILE = "last-passed.json"
 FETCHED_FILE = "baseline.json"
 OF_A_RUN = (layout.RESULT, layout.REQUESTS, layout.GPU_SAMPLES, layout.ENGINE_LOG, FETCHED_FILE)
+ELSEWHERE = "choose another folder with -o, or add --overwrite"
 
 
 def now() -> datetime:
     return datetime.now(UTC).replace(microsecond=0)
+
+
+@contextlib.contextmanager
+def locked(output: Path) -> Iterator[None]:
+    """A second run would take the first for an interrupted one, load the same GPU, and write over its points."""
+    with contextlib.ExitStack() as stack:
+        try:
+            for folder in reversed([each for each in (output, *output.parents) if not each.exists()]):
+                folder.mkdir(exist_ok=True)
+                stack.callback(_remove_if_empty, folder)
+            stack.callback(os.close, descriptor := os.open(output, os.O_RDONLY))
+        except OSError as error:
+            raise BadInputError(f"cannot write to {output}: {error.strerror}") from None
+        try:
+            fcntl.flock(descriptor, fcntl.LOCK_EX | fcntl.LOCK_NB)
+        except BlockingIOError:
+            raise BadInputError(f"another run is writing to {output}; wait for it, or choose another -o") from None
+        except OSError:
+            pass  # NFS locks no folder
+        yield
 
 
 def has_ended(status: Status) -> bool:
@@ -34,6 +58,7 @@ def has_ended(status: Status) -> bool:
 
 def can_go_on(output: Path, benchmark: Benchmark, may_have_ended: bool) -> bool:
     """False if the run must start over, which loses nothing. Raises BadInputError if it would."""
+    check_readable(output)
     earlier = stored_run(output)
     is_same = earlier and earlier.status.run and earlier.status.run.spec_hash == spec_hash(benchmark.spec)
     if earlier and is_same and (may_have_ended or not has_ended(earlier.status)):
@@ -41,8 +66,23 @@ def can_go_on(output: Path, benchmark: Benchmark, may_have_ended: bool) -> bool:
     # A run of inferbench's that measured nothing is no loss.
     if _measurement_files(output) or (not earlier and any((output / name).exists() for name in OF_A_RUN)):
         whose = " of another spec" * bool(earlier and not is_same)
-        raise BadInputError(f"{output} holds earlier results{whose}; choose another folder with -o, or add --overwrite")
+        raise BadInputError(f"{output} holds earlier results{whose}; {ELSEWHERE}")
     return False
+
+
+def check_readable(output: Path) -> None:
+    try:
+        layout.read_result(DiskFolder(output))
+    except (OSError, MeasurementError) as error:
+        raise BadInputError(f"{error}; to measure all the same, {ELSEWHERE}") from None
+
+
+def check_same_gpus(output: Path, here: Environment) -> None:
+    """A status names one GPU for all its points, and a folder may be shared among machines."""
+    if (earlier := stored_run(output)) and _measurement_files(output):
+        before, after = (each.gpu_product or "no known GPU" for each in (earlier.status.environment, here))
+        if before != after:
+            raise BadInputError(f"{output} was measured on {before}, and this machine has {after}; {ELSEWHERE}")
 
 
 def start_over(output: Path, benchmark: Benchmark) -> None:
@@ -74,9 +114,12 @@ def scored_again(output: Path, benchmark: Benchmark) -> Status | None:
     """Under the benchmark's present SLO, price and gate. None unless the folder's run has ended."""
     if not (stored := stored_run(output)) or not has_ended(stored.status):
         return None
-    spec, status = resolve(benchmark.spec), stored.status
+    spec, status, measurements = resolve(benchmark.spec), stored.status, stored_measurements(output)
+    if len(measurements) < status.measurement_count:
+        left = f"only {len(measurements)} of its {status.measurement_count} measurements are left"
+        raise BadInputError(f"{output} cannot be scored again, as {left}; remove that folder to measure it anew")
     reference = stored_baseline(output, spec.baseline.source) if spec.baseline else None
-    status = verdict.finished(status, spec, stored_measurements(output), status.failure, now(), reference)
+    status = verdict.finished(status, spec, measurements, status.failure, now(), reference)
     layout.write_result(DiskFolder(output), benchmark.resource, status)
     return status
 
@@ -88,6 +131,13 @@ def stored_measurements(output: Path) -> list[Measurement]:
         raise BadInputError(f"{error}; add --overwrite to measure again") from None
 
 
+def add_measurement(output: Path, measurement: Measurement) -> None:
+    """Not numbered by their count, as someone may have deleted one."""
+    stems = [path.name.removesuffix(layout.MEASUREMENT_SUFFIX) for path in _measurement_files(output)]
+    last = max((int(stem) for stem in stems if stem.isdecimal()), default=0)
+    layout.write_measurement(DiskFolder(output), last + 1, measurement)
+
+
 def stored_run(output: Path) -> layout.StoredRun | None:
     with contextlib.suppress(OSError, MeasurementError):  # then it is a stranger's, and is not touched unasked
         found = layout.read_result(DiskFolder(output))
@@ -97,3 +147,8 @@ def stored_run(output: Path) -> layout.StoredRun | None:
 
 def _measurement_files(output: Path) -> list[Path]:
     return list((output / layout.MEASUREMENTS).glob(f"*{layout.MEASUREMENT_SUFFIX}"))
+
+
+def _remove_if_empty(folder: Path) -> None:
+    with contextlib.suppress(OSError):
+        folder.rmdir()

@@ -205,3 +205,8 @@ class Status(Standing):
     """The last ten runs that ended before this one, newest first."""
     results: list[Result] = []
     """One entry for each point."""
+
+    @property
+    def measurement_count(self) -> int:
+        """Scoring again with fewer would pass a part of the run off as the whole."""
+        return sum(result.repeats for result in self.results)

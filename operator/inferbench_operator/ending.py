@@ -40,7 +40,7 @@ def conclude(seen: Snapshot, status: Status, spec: Spec, failure: Failure | None
 
 def _judged(seen: Snapshot, status: Status, spec: Spec, failure: Failure | None) -> Status:
     assert status.run
-    if status.run.finished_at and len(seen.measurements) < sum(result.repeats for result in status.results):
+    if status.run.finished_at and len(seen.measurements) < status.measurement_count:
         message = "Stored measurements were deleted, so these results cannot be scored again. Change runId to measure."
         return verdict.halted(status, spec, Failure(reason="MeasurementsLost", message=message), seen.now)
     return verdict.finished(status, spec, seen.measurements, failure, seen.now, seen.baseline)

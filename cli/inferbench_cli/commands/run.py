@@ -45,10 +45,11 @@ def command(
     output = output or Path("results", found.name + "-simulated" * simulate)
     found, driver = (stand_in.marked(found), Rehearsal) if simulate else (found, LocalRun)
     try:
-        if isinstance(found, Suite):
-            is_ready = local_suite.run(found, machine, output, overwrite, driver).holds("Ready")
-        else:
-            is_ready = _run_one(found, driver(found, machine, output), output, overwrite).holds("Ready")
+        with resuming.locked(output):
+            if isinstance(found, Suite):
+                is_ready = local_suite.run(found, machine, output, overwrite, driver).holds("Ready")
+            else:
+                is_ready = _run_one(found, driver(found, machine, output), output, overwrite).holds("Ready")
     except OSError as error:
         raise click.ClickException(f"{error}; the finished points are in {output}") from None
     click.echo(as_table(sources.load([str(output.resolve())])))
@@ -59,6 +60,8 @@ def command(
 def _run_one(benchmark: Benchmark, run: LocalRun, output: Path, overwrite: bool) -> Status:
     goes_on = not overwrite and resuming.can_go_on(output, benchmark, may_have_ended=False)
     run.read_inputs()
-    if not goes_on:
+    if goes_on:
+        resuming.check_same_gpus(output, run.gpus.environment)
+    else:
         resuming.start_over(output, benchmark)
     return run_with_progress(run)

@@ -108,7 +108,7 @@ def _all_measurements(entry: Entry) -> list[Measurement]:
     for point, count in Counter(each.point for each in measurements).items():
         if count > 1 or not (point in planned or (point.step and point.scenario in searched)):
             raise BadInputError(f"{refusal}: it holds a measurement of {point} that is not of its run")
-    if len(measurements) < (wanted := sum(result.repeats for result in entry.status.results)):
+    if len(measurements) < (wanted := entry.status.measurement_count):
         raise BadInputError(f"{refusal}: only {len(measurements)} of its {wanted} measurements are left")
     return measurements
 

@@ -58,6 +58,15 @@ def write_tables(folder: Folder, measurements: Sequence[Measurement]) -> None:
         folder.write(GPU_SAMPLES, frames.gpu_frame(measurements).to_parquet(index=False))
 
 
+def copy_data(source: Folder, destination: Folder) -> None:
+    """All but the result, which marks a folder as whole."""
+    for name in (source / MEASUREMENTS).names():
+        (destination / MEASUREMENTS).write(name, (source / MEASUREMENTS).read(name))
+    for name in (REQUESTS, GPU_SAMPLES, ENGINE_LOG):
+        if name in source.names():
+            destination.write(name, source.read(name))
+
+
 def read_result(folder: Folder) -> StoredRun | StoredSuite | None:
     """None if the folder has none. Raises MeasurementError if it is damaged, or of a newer format."""
     if RESULT not in folder.names():

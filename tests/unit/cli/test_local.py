@@ -1,5 +1,6 @@
 """What a local run does when something is in its way."""
 
+import asyncio
 import errno
 import json
 import signal
@@ -8,11 +9,14 @@ import pytest
 import yaml
 from click.testing import CliRunner
 
+from inferbench_cli import resuming
 from inferbench_cli.commands.run import command
+from inferbench_cli.rehearsal import VirtualGenerator
 from inferbench_loadgen.artifacts import layout
 from inferbench_loadgen.generator import Generator
 from support.kube import manifest
 from support.specs import dataset, scenario, simulated
+from support.stored import store
 from support.suites import suite, suite_manifest
 
 
@@ -86,3 +90,113 @@ def test_a_signal_that_comes_as_a_cell_ends_stops_the_suite(run_suite, monkeypat
     done = run_suite(suite(), "--overwrite")
     assert done.exit_code == 1
     assert "by SIGTERM. Run it again without --overwrite to go on from 1/2 cells." in " ".join(done.stdout.split())
+
+
+THREE_POINTS = simulated(scenario(concurrency=[1, 2, 3], requests=3))
+
+
+@pytest.fixture
+def rehearse(tmp_path):
+    def run(resource=None, output="out"):
+        (tmp_path / "test.yaml").write_text(yaml.dump(resource or manifest(THREE_POINTS)))
+        return CliRunner().invoke(command, [str(tmp_path / "test.yaml"), "-o", str(tmp_path / output), "--simulate"])
+
+    return run
+
+
+def contents(folder):
+    return {path: path.read_bytes() for path in folder.rglob("*.json*")}
+
+
+def status_in(folder):
+    return json.loads((folder / layout.RESULT).read_text())["status"]
+
+
+def edit_status(folder, **fields):
+    resource = json.loads((folder / layout.RESULT).read_text())
+    (folder / layout.RESULT).write_text(json.dumps(resource | {"status": resource["status"] | fields}))
+
+
+def test_a_run_that_goes_on_past_a_deleted_measurement_writes_over_no_other(rehearse, tmp_path):
+    rehearse()
+    edit_status(tmp_path / "out", conditions=[])
+    (tmp_path / "out/measurements/0001.json.gz").unlink()
+    kept = contents(tmp_path / "out/measurements")
+    assert rehearse().exit_code == 0
+    after = contents(tmp_path / "out/measurements")
+    assert (len(after), kept.items() <= after.items()) == (3, True)
+
+
+def test_a_cell_that_has_lost_a_measurement_is_not_scored_as_if_whole(rehearse, tmp_path):
+    resource = suite_manifest(suite() | {"template": THREE_POINTS})
+    rehearse(resource)
+    next(tmp_path.glob("out/*/measurements/0003.json.gz")).unlink()
+    before = contents(tmp_path / "out")
+    done = rehearse(resource)
+    assert (done.exit_code, "only 2 of its 3 measurements are left" in done.stderr) == (2, True), done.output
+    assert contents(tmp_path / "out") == before
+
+
+@pytest.mark.parametrize("resource", [manifest(THREE_POINTS), suite_manifest(suite())], ids=["benchmark", "suite"])
+def test_a_run_does_not_go_on_with_another_gpu(rehearse, tmp_path, resource):
+    rehearse(resource)
+    folder = next(tmp_path.glob("out/**/measurements")).parent
+    edit_status(folder, conditions=[], environment={"gpuProduct": "NVIDIA-H100"})
+    done = rehearse(resource)
+    assert (done.exit_code, "was measured on NVIDIA-H100, and this machine has" in done.stderr) == (2, True)
+
+
+@pytest.mark.parametrize("resource", [manifest(THREE_POINTS), suite_manifest(suite())], ids=["benchmark", "suite"])
+def test_a_folder_of_a_newer_format_is_refused_by_name(rehearse, tmp_path, monkeypatch, resource):
+    with monkeypatch.context() as patch:
+        patch.setattr(layout, "FORMAT_VERSION", "99")
+        store(tmp_path / "out")
+    done = rehearse(resource)
+    assert (done.exit_code, "has format 99; this inferbench reads" in done.stderr) == (2, True)
+
+
+def test_a_folder_takes_one_run_at_a_time(rehearse, tmp_path):
+    with resuming.locked(tmp_path / "results/out"):
+        done = rehearse(output="results/out")
+    assert (done.exit_code, "another run is writing to" in done.stderr) == (2, True)
+    assert not (tmp_path / "results").exists()
+    assert rehearse(output="results/out").exit_code == 0
+
+
+@pytest.mark.parametrize(("handler", "phase"), [(signal.SIG_IGN, "Succeeded"), (signal.SIG_DFL, "Failed")])
+def test_a_hang_up_ends_a_run_unless_it_is_under_nohup(rehearse, tmp_path, monkeypatch, handler, phase):
+    async def hang_up(*arguments):
+        await asyncio.sleep(0)
+        signal.raise_signal(signal.SIGHUP)
+        for _ in range(10):
+            await asyncio.sleep(0)
+        return await measure(*arguments)
+
+    measure, before = VirtualGenerator.measure, signal.signal(signal.SIGHUP, handler)
+    monkeypatch.setattr(VirtualGenerator, "measure", hang_up)
+    rehearse()
+    signal.signal(signal.SIGHUP, before)
+    assert status_in(tmp_path / "out")["phase"] == phase
+
+
+@pytest.mark.parametrize(("error", "first", "second"), [(OSError("away"), "Failed", 2), (SystemExit(9), "Pending", 0)])
+def test_artifacts_are_called_written_only_once_they_are(tmp_path, monkeypatch, error, first, second):
+    """The run has all its points, so it goes on with no engine."""
+
+    def cut_off(*_):
+        raise error
+
+    spec = simulated(scenario(concurrency=[1], requests=4), artifacts={"url": "pvc://kept"})
+    store(tmp_path / "out", spec)
+    edit_status(tmp_path / "out", conditions=[], artifacts={"url": "pvc://kept"})
+    (tmp_path / "test.yaml").write_text(yaml.dump(manifest(spec)))
+    arguments = [str(tmp_path / "test.yaml"), "-o", str(tmp_path / "out"), "--claim", f"kept={tmp_path / 'kept'}"]
+    monkeypatch.delattr(Generator, "prepare")
+    with monkeypatch.context() as patch:
+        patch.setattr(layout, "copy_data", cut_off)
+        CliRunner().invoke(command, arguments)
+    assert status_in(tmp_path / "out")["artifacts"].get("state", "Pending") == first
+    assert CliRunner().invoke(command, arguments).exit_code == second
+    assert [status_in(path.parent) for path in tmp_path.glob("kept/**/result.json")] == (
+        [] if second else [status_in(tmp_path / "out")]
+    )
