@@ -50,17 +50,24 @@ def fields(name: str, schema: Json, definitions: Json, is_required: bool = False
     if schema.get("x-kubernetes-int-or-string"):
         schema = schema | {"type": ["integer", "string"]}
     facts = {key: schema[key] for key in CONSTRAINTS if key in schema}
-    rules = [each["rule"] for each in schema.get("x-kubernetes-validations", []) if "properties" not in schema]
-    if text := "".join([schema.get("pattern", ""), *rules]):
-        facts["rule"] = "#" + hashlib.sha256(text.encode()).hexdigest()[:6]
+    rules = schema.get("x-kubernetes-validations", [])
+    across_fields = rules * ("properties" in schema)
+    if text := "".join([schema.get("pattern", ""), *(each["rule"] for each in rules if not across_fields)]):
+        facts["rule"] = _digest(text)
     if default := default_of(schema):
         facts["default"] = default
     yield name, facts | ({"required": True} if is_required else {})
+    for each in across_fields:
+        yield name + _digest(each["rule"]), {"says": each["message"]}
     for key, inner in schema.get("properties", {}).items():
         yield from fields(f"{name}.{key}", inner, definitions, key in schema.get("required", []))
     for key, suffix in (("items", "[]"), ("additionalProperties", ".*")):
         if isinstance(schema.get(key), dict):
             yield from fields(name + suffix, schema[key], definitions)
+
+
+def _digest(rule: str) -> str:
+    return "#" + hashlib.sha256(rule.encode()).hexdigest()[:6]
 
 
 def resources() -> Entries:
@@ -148,6 +155,8 @@ def current() -> Surface:
 
 def breaks(promised: Surface, present: Surface) -> Iterator[str]:
     for name, before in promised.items():
+        if "#" in name:
+            continue  # to lose a rule is to accept more
         if (after := present.get(name)) is None:
             yield f"{name} is gone"
             continue
@@ -160,6 +169,8 @@ def breaks(promised: Surface, present: Surface) -> Iterator[str]:
     for name, after in present.items():
         if name not in promised and after.get("required") and name.rpartition(".")[0] in promised:
             yield f"{name} is new, and required"
+        if name not in promised and "#" in name and name.partition("#")[0] in promised:
+            yield f"a rule is new or changed ({after['says']}); if all that was valid still is, add `{name}: {{}}`"
 
 
 def _is_harmless(name: str, fact: str, old: object, new: object) -> bool:

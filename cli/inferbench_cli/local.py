@@ -67,7 +67,7 @@ class LocalRun:
         return self.status
 
     def _begin(self) -> None:
-        self._measurements = resuming.stored_measurements(self._folder.path)
+        self._measurements = resuming.stored_measurements(self._folder.path, self.spec)
         stored = resuming.stored_run(self._folder.path)
         assert stored
         status = stored.status

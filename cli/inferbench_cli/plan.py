@@ -3,6 +3,7 @@
 import math
 from datetime import timedelta
 
+from inferbench_cli.table import printable
 from inferbench_core import launch, placement, search
 from inferbench_core.engine_spec import Gpu
 from inferbench_core.forecast import forecast
@@ -25,13 +26,13 @@ def describe(benchmark: Benchmark) -> str:
     bound = "at most " * any(scenario.load.search for scenario in spec.scenarios)
     facts += [("Measurements", f"{bound}{most_measurements(spec)}"), ("Time", _time(spec))]
     facts += [("WARNING", f"{warning.reason}: {warning.message}") for warning in forecast(spec)]
-    return "\n".join(f"{label:<14} {text}" for label, text in facts)
+    return printable("\n".join(f"{label:<14} {text}" for label, text in facts))
 
 
 def objects(benchmark: Benchmark, image: str) -> list[Json]:
     """The operator derives names from the resource's UID, and draws a token. These are placeholders."""
     spec = resolve(benchmark.spec)
-    namespace = benchmark.resource["metadata"].get("namespace", "default")
+    namespace = benchmark.resource["metadata"].get("namespace") or "default"
     owner = Owner(namespace, benchmark.name, "00000000-0000-0000-0000-000000000000")
     family = Family(owner, run_id(owner, generation=1), attempt=1)
     arguments = (family, spec, Image(image), math.ceil(seconds(spec.timeout)))

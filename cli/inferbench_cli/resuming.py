@@ -14,7 +14,8 @@ from inferbench_core.baseline import Reference
 from inferbench_core.gate_spec import LAST_PASSED
 from inferbench_core.manifest import Benchmark
 from inferbench_core.measurement import Measurement, MeasurementError
-from inferbench_core.planning import resolve, spec_hash
+from inferbench_core.planning import check_planned, resolve, spec_hash
+from inferbench_core.spec import Spec
 from inferbench_core.status import Environment, Run, Status
 from inferbench_loadgen.artifacts import archive, baselines, layout
 from inferbench_loadgen.artifacts.folder import DiskFolder
@@ -114,7 +115,8 @@ def scored_again(output: Path, benchmark: Benchmark) -> Status | None:
     """Under the benchmark's present SLO, price and gate. None unless the folder's run has ended."""
     if not (stored := stored_run(output)) or not has_ended(stored.status):
         return None
-    spec, status, measurements = resolve(benchmark.spec), stored.status, stored_measurements(output)
+    spec, status = resolve(benchmark.spec), stored.status
+    measurements = stored_measurements(output, spec)
     if len(measurements) < status.measurement_count:
         left = f"only {len(measurements)} of its {status.measurement_count} measurements are left"
         raise BadInputError(f"{output} cannot be scored again, as {left}; remove that folder to measure it anew")
@@ -124,11 +126,12 @@ def scored_again(output: Path, benchmark: Benchmark) -> Status | None:
     return status
 
 
-def stored_measurements(output: Path) -> list[Measurement]:
+def stored_measurements(output: Path, spec: Spec) -> list[Measurement]:
     try:
-        return list(layout.read_measurements(DiskFolder(output)))
+        check_planned(spec, measurements := list(layout.read_measurements(DiskFolder(output))))
     except MeasurementError as error:
-        raise BadInputError(f"{error}; add --overwrite to measure again") from None
+        raise BadInputError(f"cannot go on with {output}: {error}; add --overwrite to measure again") from None
+    return measurements
 
 
 def add_measurement(output: Path, measurement: Measurement) -> None:

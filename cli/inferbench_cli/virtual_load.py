@@ -8,7 +8,7 @@ from dataclasses import dataclass, field
 from msgspec.structs import replace
 
 from inferbench_cli.virtual_sensors import Sensors
-from inferbench_loadgen.pacing import ClosedLoop, Job, OpenLoop, Pacer
+from inferbench_loadgen.pacing import Job, Pacer, pacer_of, split_warmup
 from inferbench_loadgen.supervision import Lane
 from inferbench_loadgen.wire import Conversation, Drive, Ending, Reply, Report
 from inferbench_simulator import protocol
@@ -58,14 +58,12 @@ class VirtualEngine:
 
     async def play(self, lane: Lane, is_chat: bool) -> Report:
         """Raises TimeoutError at the end of its lifetime."""
-        drive, stocks = lane.drive, (Stock(lane.warmup), Stock(lane.measured))
-        loop = ClosedLoop if drive.first_due_ns else OpenLoop
+        (warmup, drive), stocks = split_warmup(lane.drive), (Stock(lane.warmup), Stock(lane.measured))
         self._replies, self._is_chat = [], is_chat
         self.sensors.begin_point(self._now_ns)
-        if drive.duration_ns is None and drive.warmup_ns:  # as in a worker, it ends before the first counted request
-            await self._follow(loop(replace(drive, duration_ns=0), self._now_ns, *stocks), drive)
-            drive = replace(drive, warmup_ns=0, first_due_ns=drive.first_due_ns and [0] * len(drive.first_due_ns))
-        await self._follow(pacer := loop(drive, self._now_ns, *stocks), drive)
+        if warmup:
+            await self._follow(pacer_of(warmup, self._now_ns, *stocks), warmup)
+        await self._follow(pacer := pacer_of(drive, self._now_ns, *stocks), drive)
         return Report(self._replies, pacer.window, ending=Ending(pacer.stopped_early))
 
     async def _follow(self, pacer: Pacer, drive: Drive) -> None:

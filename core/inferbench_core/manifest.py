@@ -19,6 +19,7 @@ MAX_MANIFEST_VALUES = 100_000
 MAX_EXPANDED_CHARS = 16 << 20
 MAX_DEPTH = 64
 MAX_NUMBER_CHARS = 100
+LAST_APPLIED = "kubectl.kubernetes.io/last-applied-configuration"
 
 # The name becomes a label's value.
 NAME_RULE = matches(
@@ -58,10 +59,17 @@ def parse_manifest(content: bytes) -> list[Benchmark | Suite]:
         documents = [document for document in yaml.load_all(content, _Loader) if isinstance(document, dict)]
     except (yaml.YAMLError, ValueError, LookupError) as error:  # the last two from a tag that does not fit its value
         raise ManifestError(f"not valid YAML: {error}") from None
-    found = [parse_resource(document) for document in documents if document.get("kind") in (KIND, SUITE_KIND)]
+    found = [parse_resource(document) for document in documents if _is_ours(document)]
     if not found:
         raise ManifestError(f"kind: found no resource with `kind: {KIND}` or `kind: {SUITE_KIND}`")
     return found
+
+
+def _is_ours(document: Json) -> bool:
+    is_known = document.get("kind") in (KIND, SUITE_KIND)
+    if not is_known and document.get("apiVersion") == API_VERSION:
+        raise ManifestError(f"kind: must be {KIND} or {SUITE_KIND}")
+    return is_known
 
 
 def parse_resource(resource: Json) -> Benchmark | Suite:
@@ -73,10 +81,26 @@ def parse_resource(resource: Json) -> Benchmark | Suite:
     name = metadata.get("name") if isinstance(metadata, dict) else None
     if not isinstance(name, str) or not NAME_RULE.holds(name):
         raise ManifestError(f"metadata.name: {NAME_RULE.message if name else 'is required'}")
+    if not isinstance(resource["metadata"].get("namespace") or "", str):
+        raise ManifestError("metadata.namespace: must be text: put the value in quotes")
     if resource.get("kind") != SUITE_KIND:
         return Benchmark(resource, parse_spec(resource.get("spec") or {}))
     suite = validated(SuiteSpec, resource.get("spec") or {})
     return Suite(resource, suite, expand(name, suite))
+
+
+def without_bookkeeping(resource: Json) -> Json:
+    """Less the copies of itself that kubectl and the API server keep in a resource."""
+    metadata = {key: each for key, each in resource["metadata"].items() if key not in ("managedFields", "annotations")}
+    kept = {key: text for key, text in resource["metadata"].get("annotations", {}).items() if key != LAST_APPLIED}
+    return resource | {"metadata": metadata | ({"annotations": kept} if kept else {})}
+
+
+def as_applied(resource: Json) -> Json:
+    """Less all that ties it to one cluster, so that it can be applied again."""
+    metadata = without_bookkeeping(resource)["metadata"]
+    kept = {key: metadata[key] for key in ("name", "namespace", "labels", "annotations") if key in metadata}
+    return {key: resource[key] for key in ("apiVersion", "kind", "spec")} | {"metadata": kept}
 
 
 class _Loader(yaml.SafeLoader):

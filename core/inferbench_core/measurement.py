@@ -66,6 +66,12 @@ class Point(ScenarioLoad):
     step: PositiveInt | None = None
     """Which measurement of a search it is."""
 
+    @model_validator(mode="after")
+    def check_load(self) -> Self:
+        if [load > 0 for load in (self.concurrency, self.rate, self.speed) if load is not None] != [True]:
+            raise ValueError("it needs exactly one load, above 0")
+        return self
+
     def __str__(self) -> str:
         return self.title + f", repeat {self.repeat}" * (self.repeat > 1)
 

@@ -22,7 +22,7 @@ _REMEDIES = {
     "missing": "is required",
     "string_type": "must be text: put the value in quotes",
     "int_type": "must be a whole number, without quotes",
-    "float_type": "must be a number, without quotes",
+    "float_type": "must be a number, without quotes or a unit",
     "bool_type": "must be true or false, without quotes",
     "list_type": "must be a list: write [a, b], or start each entry with a dash",
     "model_type": "must be a map of fields, such as {key: value}",
@@ -70,21 +70,35 @@ def _explain(mistake: ErrorDetails, section: type[Section], path: str) -> str:
     location = mistake["loc"]
     path += "".join(f"[{step}]" if isinstance(step, int) else f".{step}" for step in location)
     if mistake["type"] == "extra_forbidden":
-        known = _fields_at(section, location[:-1])
-        close = difflib.get_close_matches(str(location[-1]), known, n=1, cutoff=0.7)
-        remedy = f"did you mean {close[0]}?" if close else f"the fields here are {', '.join(known)}"
-        return f"{path}: unknown field; {remedy}"
+        return f"{path}: unknown field; {_instead(str(location[-1]), _section_at(section, location[:-1]))}"
+    if mistake["type"] == "float_type" and str(mistake["input"]).endswith("%"):
+        return f"{path}: must be a number: write 99% as 0.99"
     message = mistake["msg"].removeprefix("Value error, ").replace("Input should", "must")
     return f"{path}: {_REMEDIES.get(mistake['type'], message)}"
 
 
-def _fields_at(section: type[Section], location: tuple[int | str, ...]) -> list[str]:
+def _instead(name: str, section: type[Section]) -> str:
+    known = [str(field.alias) for field in section.model_fields.values()]
+    close = difflib.get_close_matches(name, known, n=1, cutoff=0.7) + list(_places_of(name, section))
+    return f"did you mean {' or '.join(close)}?" if close else f"the fields here are {', '.join(known)}"
+
+
+def _places_of(name: str, section: type[Section]) -> Iterator[str]:
+    """The paths below a section that end in the name."""
+    for field in section.model_fields.values():
+        if field.alias == name:
+            yield name
+        for inner in _sections_in(field.annotation):
+            yield from (f"{field.alias}.{place}" for place in _places_of(name, inner))
+
+
+def _section_at(section: type[Section], location: tuple[int | str, ...]) -> type[Section]:
     for step in location:
         for field in section.model_fields.values():
             if field.alias == step:
                 section = next(_sections_in(field.annotation))
                 break
-    return [str(field.alias) for field in section.model_fields.values()]
+    return section
 
 
 def _sections_in(annotation: object) -> Iterator[type[Section]]:

@@ -10,7 +10,7 @@ from inferbench_core.answers import has_fixed_form
 from inferbench_core.bisection import CONFIRMATIONS
 from inferbench_core.engine_spec import Engine
 from inferbench_core.launch import default_image
-from inferbench_core.measurement import Measurement, Point
+from inferbench_core.measurement import Measurement, MeasurementError, Point
 from inferbench_core.scenario import Load, Scenario, Synthetic
 from inferbench_core.schema import LONGEST_DURATION, Json, seconds
 from inferbench_core.spec import Spec
@@ -123,6 +123,18 @@ def next_point(spec: Spec, measurements: Sequence[Measurement]) -> Point | None:
         if point := next((point for point in _sweep(scenario, repeat) if point not in measured), None):
             return point
     return None
+
+
+def check_planned(spec: Spec, measurements: Sequence[Measurement]) -> None:
+    """Raises MeasurementError for one that the run would not have made, or not twice."""
+    unmade = set(points(spec))
+    searched = {each.name: each.load.search.over for each in spec.scenarios if each.load.search}
+    steps = {each.point for each in measurements if each.point.step}
+    unmade |= {point for point in steps if searched.get(point.scenario) == point.load_kind}
+    for point in (each.point for each in measurements):
+        if point not in unmade:
+            raise MeasurementError(f"it holds a measurement of {point} that is not of its run")
+        unmade.remove(point)
 
 
 def in_order(spec: Spec, measurements: Sequence[Measurement]) -> list[Measurement]:

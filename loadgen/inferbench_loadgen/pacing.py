@@ -7,6 +7,7 @@ from dataclasses import dataclass
 from typing import Protocol
 
 import msgspec
+from msgspec.structs import replace
 
 from inferbench_loadgen.wire import Conversation, Drive, Reply, Stage, Window
 
@@ -127,6 +128,18 @@ class Pacer:
             begun = self._ended + self.in_flight["measured"]
             if self._ended >= MIN_REQUESTS_TO_STOP and self._failed > self._drive.max_error_rate * begun:
                 self.stop(now_ns)
+
+
+def pacer_of(drive: Drive, start_ns: int, warmup: Supply, measured: Supply) -> Pacer:
+    return (ClosedLoop if drive.first_due_ns else OpenLoop)(drive, start_ns, warmup, measured)
+
+
+def split_warmup(drive: Drive) -> tuple[Drive | None, Drive]:
+    """With no duration, a warm-up is a drive of its own, which ends before the first counted request leaves."""
+    if drive.duration_ns is not None or not drive.warmup_ns:
+        return None, drive
+    all_at_once = drive.first_due_ns and [0] * len(drive.first_due_ns)
+    return replace(drive, duration_ns=0), replace(drive, warmup_ns=0, first_due_ns=all_at_once)
 
 
 class ClosedLoop(Pacer):

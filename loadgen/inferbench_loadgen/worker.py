@@ -13,10 +13,9 @@ from collections import deque
 from typing import Generic, TypeVar
 
 import msgspec
-from msgspec.structs import replace
 
 from inferbench_loadgen.clients import Clients
-from inferbench_loadgen.pacing import NEVER_NS, ClosedLoop, OpenLoop, Pacer
+from inferbench_loadgen.pacing import NEVER_NS, Pacer, pacer_of, split_warmup
 from inferbench_loadgen.wire import Conversation, Drive, Ending, Order, Report, Window, frame, take_frames
 
 TOP_UP_EVERY_NS = 5_000_000
@@ -93,11 +92,10 @@ class Worker:
         self._offset_ns, self._clock_step_ns = wall_clock_offset_ns(), 0
 
     def run(self) -> None:
-        clients, drive = self._clients, self._drive
+        clients, (warmup, drive) = self._clients, split_warmup(self._drive)
         clients.pre_open()
-        if drive.duration_ns is None and drive.warmup_ns:  # this warm-up ends before the first counted request leaves
-            self._follow(self._pacer(replace(drive, duration_ns=0), time.time_ns()), Window())
-            drive = replace(drive, warmup_ns=0, first_due_ns=drive.first_due_ns and [0] * len(drive.first_due_ns))
+        if warmup:
+            self._follow(self._pacer(warmup, time.time_ns()), Window())
             clients.pacer = self._pacer(drive, NEVER_NS)
             clients.pre_open()
         self._report(Report([], Window(), armed=True))
@@ -114,7 +112,7 @@ class Worker:
         self._parent.sendall(self._outbox)
 
     def _pacer(self, drive: Drive, start_ns: int) -> Pacer:
-        return (ClosedLoop if drive.first_due_ns else OpenLoop)(drive, start_ns, *self._stocks)
+        return pacer_of(drive, start_ns, *self._stocks)
 
     def _follow(self, pacer: Pacer, window: Window | None = None) -> None:
         clients, over = self._clients, False

@@ -3,17 +3,16 @@
 from inferbench_core import conditions, verdict
 from inferbench_core.conditions import Activity
 from inferbench_core.engine_log import WITHHELD
+from inferbench_core.manifest import as_applied
 from inferbench_core.measurement import EngineSample, Measurement
 from inferbench_core.protocol import Closing, Committed
-from inferbench_core.schema import Json, seconds
+from inferbench_core.schema import seconds
 from inferbench_core.spec import Spec
 from inferbench_core.status import Failure, Status, StoredArtifacts
 from inferbench_operator import pods
 from inferbench_operator.manifests import MAX_ARCHIVING_S
 from inferbench_operator.snapshot import Action, Close, Decision, Snapshot
 from inferbench_operator.trouble import MAX_LOADGEN_SILENCE_S
-
-LAST_APPLIED = "kubectl.kubernetes.io/last-applied-configuration"
 
 
 def is_archiving(status: Status) -> bool:
@@ -69,7 +68,7 @@ def _closing(seen: Snapshot, written: Status) -> list[Action]:
         for each in sorted(seen.measurements, key=lambda each: each.started_at)
     ]
     log = seen.engine_log and "".join(f"{line}\n" for line in _shown(seen))
-    return [Close(Closing(resource=_as_applied(seen.resource), status=written, committed=committed, engine_log=log))]
+    return [Close(Closing(resource=as_applied(seen.resource), status=written, committed=committed, engine_log=log))]
 
 
 def _cpu_samples(measurement: Measurement) -> list[EngineSample]:
@@ -80,15 +79,3 @@ def _cpu_samples(measurement: Measurement) -> list[EngineSample]:
 def _shown(seen: Snapshot) -> list[str]:
     assert seen.engine_log
     return [WITHHELD] if seen.engine_log.shown is None else seen.engine_log.shown
-
-
-def _as_applied(resource: Json) -> Json:
-    metadata = {
-        key: resource["metadata"][key] for key in ("name", "namespace", "labels") if key in resource["metadata"]
-    }
-    annotations = {
-        key: text for key, text in resource["metadata"].get("annotations", {}).items() if key != LAST_APPLIED
-    }
-    return {key: resource[key] for key in ("apiVersion", "kind", "spec")} | {
-        "metadata": metadata | ({"annotations": annotations} if annotations else {})
-    }

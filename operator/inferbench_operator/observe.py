@@ -15,7 +15,7 @@ from inferbench_core.baseline import Reference
 from inferbench_core.engine_log import Log
 from inferbench_core.measurement import MeasurementError
 from inferbench_core.mistakes import ManifestError, parse_spec
-from inferbench_core.planning import resolve
+from inferbench_core.planning import check_planned, resolve
 from inferbench_core.protocol import LOADGEN_PORT, combined
 from inferbench_core.schema import Json
 from inferbench_core.spec import Spec
@@ -93,6 +93,7 @@ async def observe(context: Context, resource: Json, memory: Memory) -> Snapshot:
 
     try:
         seen = await _with_measurements(context.kube, await _with_plan(context.kube, seen, family), family, memory)
+        check_planned(seen.plan.spec if seen.plan else spec, seen.measurements)
     except MeasurementError as error:
         message = f"The stored run cannot be read: {error}. Change runId to measure again."
         return replace(seen, problem=Failure(reason="StoreUnreadable", message=message))

@@ -31,11 +31,14 @@ async def reconcile(context: Context, memory: Memory, namespace: str, name: str)
     """Returns what to wait for before the next pass, or None if only a change can give it more to do."""
     failing_since_s, memory.failing_since_s = memory.failing_since_s, None  # an API server that is away does not count
     resource = await context.kube.get(KIND, namespace, name)
-    if not resource or "deletionTimestamp" in resource["metadata"]:
+    if not resource:
         return None  # the garbage collector removes its children
+    if "deletionTimestamp" in resource["metadata"]:  # but not while someone's finalizer holds the resource
+        await _free_gpus(context.kube, Owner.of(resource))
+        return None
     try:
         return await _pass(context, memory, resource)
-    except Exception:
+    except (Exception, asyncio.CancelledError):  # a pass that hangs is cancelled
         memory.failing_since_s = failing_since_s or time.monotonic()
         if time.monotonic() - memory.failing_since_s > rescue.MAX_FAILING_S:
             await _free_gpus(context.kube, Owner.of(resource))

@@ -8,7 +8,7 @@ import math
 import re
 
 import pytest
-from hypothesis import given
+from hypothesis import example, given
 from hypothesis import strategies as st
 
 from inferbench_cli.importing import benchmark, records
@@ -21,7 +21,7 @@ from inferbench_core.engines import ADAPTERS
 from inferbench_core.manifest import parse_manifest
 from inferbench_core.measurement import EngineSample, GpuSample, MeasurementError, Telemetry, decode, encode
 from inferbench_core.mistakes import ManifestError
-from inferbench_core.planning import resolve
+from inferbench_core.planning import check_planned, resolve
 from inferbench_core.protocol import Exporter
 from inferbench_core.status import Environment, Run, Status
 from inferbench_loadgen.artifacts import frames
@@ -80,6 +80,7 @@ def shown(spec, status, measurements):
 
 def judged(measurements, **fields):
     """All that is done with a measurement."""
+    check_planned(spec(**fields), measurements)
     started = Status(run=Run(id="run", spec_hash="hash", attempt=1, started_at=NOW))
     status = verdict.finished(started, spec(**fields), measurements, None, NOW)
     frames.requests_frame(measurements)
@@ -148,6 +149,14 @@ STORED = measurement([reply(0), reply(900), failure(950)], 2000, rate=1).replace
 SCORED_BY = {"scenarios": [scenario(rate=[1])], "slo": {"ttft": "1s"}, "cost": {"perHour": 1}, "repeats": 2}
 
 
+def stored_with(**point):
+    return gzip.compress(changed(STORED.model_dump(mode="json"), [(("point", key), point[key]) for key in point]))
+
+
+@example(stored_with(rate=None))
+@example(stored_with(scenario="x"))
+@example(stored_with(rate=0.5))
+@example(stored_with(step=1))
 @given(damaged_json(STORED.model_dump(mode="json")).map(gzip.compress) | damaged(st.just(encode(STORED))))
 def test_a_stored_measurement_is_refused_or_can_be_scored(stored):
     with contextlib.suppress(MeasurementError):
@@ -162,6 +171,7 @@ SAMPLES = st.builds("{}{} {}\n".format, *map(st.sampled_from, (NAMES, LABELS, NU
 PAGES = damaged(st.lists(SAMPLES, max_size=5).map(lambda lines: "".join(lines).encode()), [b"{", b"}", b",", b"="])
 
 
+@example([b"", b'DCGM_FI_DEV_CLOCKS_EVENT_REASONS{gpu="0"} %b\n' % (b"9" * 400)], [])
 @given(st.lists(PAGES, min_size=2, max_size=2), st.sampled_from([[], ["p"]]))
 def test_any_pages_are_unreadable_or_give_samples_that_can_be_stored_and_scored(contents, pods):
     gpus, engine = refreshes.Watch(), refreshes.Watch()
@@ -178,6 +188,8 @@ def test_any_pages_are_unreadable_or_give_samples_that_can_be_stored_and_scored(
 RESULTS = [json.loads((ROOT / f"tests/unit/cli/vllm/{name}.json").read_text()) for name in ("rate", "failing")]
 
 
+@example(changed(RESULTS[0], [(("errors", 0), "\ud800")]))
+@example(changed(RESULTS[0], [(("completed",), 10**400)]))
 @given(st.one_of(*map(damaged_json, RESULTS), damaged(st.just(json.dumps(RESULTS[0]).encode()))))
 def test_a_file_of_vllms_is_refused_or_imported(content):
     with contextlib.suppress(BadInputError):

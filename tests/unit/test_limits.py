@@ -106,6 +106,11 @@ def test_a_common_slip_exits_2_with_its_field_and_its_fix(command, spec, line):
     assert (done.exit_code, done.stdout, line in done.stderr) == (2, "", True), done.stderr
 
 
+def test_a_manifest_cannot_steer_the_terminal_that_shows_its_plan():
+    done = inferbench("plan", "-", input=yaml.dump(manifest(simulated(args=["\x1b]0;title\a"]))), color=True)
+    assert "' ]0;title '" in done.stdout
+
+
 def without_prose(value):
     if isinstance(value, list):
         return list(map(without_prose, value))

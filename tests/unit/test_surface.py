@@ -11,6 +11,7 @@ from pydantic import Field, create_model
 from inferbench_cli import notebook
 from inferbench_cli.commands.run import command as run
 from inferbench_cli.main import COMMANDS
+from inferbench_core.schema import at_most_one
 from inferbench_core.spec import Spec
 from inferbench_core.status import Status
 from inferbench_loadgen.metrics import GPU_SERIES
@@ -58,6 +59,13 @@ def with_field(part, name, annotation, field):
 )
 def test_a_field(broken, change, expected):
     assert broken(surface.resources, with_field(*change)) == expected
+
+
+@pytest.mark.parametrize("rules", [[], [*Spec.rules, at_most_one("slo", "cost")]], ids=["fewer", "one more"])
+def test_a_rule_across_fields(broken, rules):
+    kind = surface.KINDS[0]._replace(spec=type("Changed", (Spec,), {"rules": rules, "__module__": __name__}))
+    found = broken(surface.resources, lambda patch: patch.setattr(surface, "KINDS", [kind, surface.KINDS[1]]))
+    assert ["(give only one of slo and cost)" in each for each in found] == [True] * bool(rules)
 
 
 @pytest.mark.parametrize(

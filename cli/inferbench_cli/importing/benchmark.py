@@ -3,6 +3,7 @@
 import hashlib
 import math
 import re
+import sys
 from collections import Counter
 from dataclasses import dataclass, field
 from datetime import datetime, timedelta
@@ -90,7 +91,7 @@ def agreement(run: ImportedRun, records: list[Record]) -> list[str]:
         pairs = {
             name: (own[name], ours)
             for name, ours in (figures(result) | goodput).items()
-            if isinstance(own.get(name), int | float)
+            if isinstance(own.get(name), int | float) and not abs(own[name]) > sys.float_info.max
         }
         count += len(pairs)
         apart = [

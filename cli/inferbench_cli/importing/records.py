@@ -7,7 +7,7 @@ from datetime import datetime
 from pathlib import Path
 from typing import Annotated, BinaryIO, Self
 
-from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, ValidationError, model_validator
+from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Field, ValidationError, model_validator
 
 from inferbench_cli.formats.vllm import DATE
 from inferbench_cli.inputs import BadInputError
@@ -18,6 +18,7 @@ DETAILS = ("input_lens", "output_lens", "ttfts", "itls")
 _CONTENT = re.compile(r"\S")
 
 Seconds = Annotated[float, Field(ge=0, le=1e7, allow_inf_nan=False)]
+Text = Annotated[str, AfterValidator(lambda text: text.encode(errors="replace").decode())]  # no lone surrogate
 Tokens = Annotated[int, Field(ge=0, le=10**8)]
 LocalTime = Annotated[datetime, BeforeValidator(lambda text: datetime.strptime(str(text), DATE).astimezone())]
 
@@ -28,11 +29,11 @@ class Record(BaseModel):
     model_config = ConfigDict(extra="allow")
 
     date: LocalTime | None = None
-    backend: str | None = None
-    endpoint_type: str | None = None
-    label: str | None = None
-    model_id: str | None = None
-    tokenizer_id: str | None = None
+    backend: Text | None = None
+    endpoint_type: Text | None = None
+    label: Text | None = None
+    model_id: Text | None = None
+    tokenizer_id: Text | None = None
     request_rate: Annotated[float, Field(gt=0)] = float("inf")
     burstiness: Annotated[float, Field(gt=0)] = 1
     max_concurrency: Annotated[int, Field(ge=1)] | None = None
@@ -43,7 +44,7 @@ class Record(BaseModel):
     itls: list[list[Seconds]]
     latencies: list[Seconds] = []
     start_times: list[Annotated[float, Field(ge=0, le=1e10)]] = []
-    errors: list[str | None] = []
+    errors: list[Text | None] = []
 
     @model_validator(mode="after")
     def check_lists(self) -> Self:

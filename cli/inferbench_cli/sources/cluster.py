@@ -13,7 +13,7 @@ from inferbench_cli.study import Entry
 from inferbench_core.cells import SUITE_LABEL, Cell, Values
 from inferbench_core.conditions import S
 from inferbench_core.locations import OBJECT_NAME
-from inferbench_core.manifest import NAME_RULE, Benchmark, Suite, parse_resource
+from inferbench_core.manifest import NAME_RULE, Benchmark, Suite, parse_resource, without_bookkeeping
 from inferbench_core.measurement import Measurement, MeasurementError
 from inferbench_core.mistakes import ManifestError, parse_spec
 from inferbench_core.planning import resolve, spec_hash
@@ -28,7 +28,6 @@ from inferbench_operator.identity import Family, Owner, is_owned_by
 from inferbench_operator.suites.children import Child, Wanted
 
 API = f"apis/{API_VERSION}"
-LAST_APPLIED = "kubectl.kubernetes.io/last-applied-configuration"
 
 
 def find(kind: str, name: str, places: Places) -> Source:
@@ -39,7 +38,7 @@ def find(kind: str, name: str, places: Places) -> Source:
     namespace = kube.connect(places.kubeconfig, places.context, places.namespace)
     if not (resource := namespace.get(API, f"{PLURAL if kind == KIND else SUITE_PLURAL}/{name}")):
         raise BadInputError(f"the namespace {namespace.name} has no {kind} named {name}; choose another with -n")
-    resource = _without_bookkeeping(resource)
+    resource = without_bookkeeping(resource)
     is_seen = resource.get("status", {}).get("observedGeneration") == resource["metadata"]["generation"]
     status = _status(Status if kind == KIND else SuiteStatus, resource)
     try:
@@ -110,11 +109,3 @@ def _measurements(namespace: kube.Namespace, family: Family) -> Iterator[Measure
                 yield store.read_measurement(config_map).measurement
             except MeasurementError as error:
                 raise BadInputError(f"the ConfigMap {config_map['metadata']['name']}: {error}") from None
-
-
-def _without_bookkeeping(resource: Json) -> Json:
-    metadata = {
-        key: value for key, value in resource["metadata"].items() if key not in ("managedFields", "annotations")
-    }
-    kept = {key: value for key, value in resource["metadata"].get("annotations", {}).items() if key != LAST_APPLIED}
-    return resource | {"metadata": metadata | ({"annotations": kept} if kept else {})}

@@ -1,7 +1,6 @@
 """`--slo`: the stored measurements against other limits. Nothing is measured, and no source is changed."""
 
 import re
-from collections import Counter
 from dataclasses import replace
 
 from inferbench_cli.inputs import BadInputError
@@ -9,9 +8,9 @@ from inferbench_cli.sources.source import Source, with_status
 from inferbench_cli.study import Entry, Study
 from inferbench_core import suite_verdict, verdict
 from inferbench_core.conditions import Finding
-from inferbench_core.measurement import Measurement
+from inferbench_core.measurement import Measurement, MeasurementError
 from inferbench_core.mistakes import ManifestError, validated
-from inferbench_core.planning import points
+from inferbench_core.planning import check_planned
 from inferbench_core.scenario import Scenario, Slo
 from inferbench_core.schema import Json
 from inferbench_core.spec import Spec
@@ -102,12 +101,11 @@ def _status(entry: Entry, spec: Spec) -> Status:
 
 
 def _all_measurements(entry: Entry) -> list[Measurement]:
-    measurements, planned = list(entry.measurements()), set(points(entry.spec))
-    searched = {scenario.name for scenario in entry.spec.scenarios if scenario.load.search}
-    refusal = f"{entry.name} cannot be scored again"
-    for point, count in Counter(each.point for each in measurements).items():
-        if count > 1 or not (point in planned or (point.step and point.scenario in searched)):
-            raise BadInputError(f"{refusal}: it holds a measurement of {point} that is not of its run")
+    measurements, refusal = list(entry.measurements()), f"{entry.name} cannot be scored again"
+    try:
+        check_planned(entry.spec, measurements)
+    except MeasurementError as error:
+        raise BadInputError(f"{refusal}: {error}") from None
     if len(measurements) < (wanted := entry.status.measurement_count):
         raise BadInputError(f"{refusal}: only {len(measurements)} of its {wanted} measurements are left")
     return measurements

@@ -133,7 +133,7 @@ def _values(samples: list[Sample], owners: set[tuple[str, str]]) -> Values:
 
 
 def _is_blank(field: str, value: float) -> bool:
-    if field == "clock_events" and not float(value).is_integer():
+    if field == "clock_events" and value % 1:
         return True
     limit = BLANK_COUNTER if field == "energy_joules" else BLANK_GAUGE
     return not 0 <= value < limit or BLANK_FLOATS[0] <= value <= BLANK_FLOATS[1] or (not value and field in NEVER_ZERO)

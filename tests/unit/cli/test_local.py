@@ -200,3 +200,11 @@ def test_artifacts_are_called_written_only_once_they_are(tmp_path, monkeypatch, 
     assert [status_in(path.parent) for path in tmp_path.glob("kept/**/result.json")] == (
         [] if second else [status_in(tmp_path / "out")]
     )
+
+
+def test_a_run_does_not_go_on_with_a_measurement_that_is_there_twice(rehearse, tmp_path):
+    rehearse()
+    edit_status(tmp_path / "out", conditions=[])
+    (tmp_path / "out/measurements/0001 copy.json.gz").symlink_to("0001.json.gz")
+    done = rehearse()
+    assert (done.exit_code, "of chat at concurrency 1 that is not of its run" in done.stderr) == (2, True), done.output

@@ -40,6 +40,8 @@ def test_an_unusual_spec_is_accepted_and_survives_being_stored(data):
     ("data", "message"),
     [
         (simulated(slo={"tfft": "1s"}), "spec.slo.tfft: unknown field; did you mean ttft?"),
+        (simulated(concurrency=[1]), "spec.concurrency: unknown field; did you mean scenarios.load.concurrency?"),
+        (simulated(slo={"ttft": "1s", "attainment": "99%"}), "spec.slo.attainment: must be a number: write 99% as"),
         (simulated(run_id="1"), "spec.run_id: unknown field; did you mean runId?"),
         (
             simulated(scenario(ramp={})),
@@ -82,6 +84,8 @@ ALIAS_BOMB = "a0: &a0 [x]\n" + "".join(f"a{n + 1}: &a{n + 1} [{f'*a{n},' * 9}]\n
     [
         ("", "found no resource"),
         (CLEAN.replace("InferenceBenchmark", "Inferencebenchmark"), "kind: "),
+        (f"{CLEAN}---\n{CLEAN.replace('Benchmark', 'Bench')}", "kind: must be InferenceBenchmark or"),
+        (CLEAN.replace("first", "first, namespace: 5"), "metadata.namespace: must be text"),
         (CLEAN.replace("v1alpha1", "v1"), "apiVersion: must be"),
         (CLEAN.replace("first", "First run"), "metadata.name: must be"),
         (CLEAN.replace("metadata: {name: first}", ""), "metadata.name: is required"),

@@ -139,3 +139,34 @@ async def test_a_status_that_cannot_be_read_fails_its_run_and_no_edit_of_the_slo
     world.edit(runId="again")
     await operate(world, passes=40)
     assert world.resource["status"]["phase"] == "Succeeded"
+
+
+async def test_a_deleted_benchmark_that_a_finalizer_holds_frees_its_gpu(world):
+    stored = await until_one_point_is_kept(world)
+    world.resource["metadata"] |= {"deletionTimestamp": world.now.isoformat(), "finalizers": ["example.com/backup"]}
+    await operate(world, passes=2)
+    assert (world.all("Pod"), world.all("Job"), world.all("ConfigMap")) == ([], [], stored)
+
+
+async def test_passes_that_keep_hanging_free_the_gpu(world, monkeypatch):
+    async def hang(_request):
+        deadline.reschedule(0)
+        await asyncio.Future()
+
+    await until_one_point_is_kept(world)
+    monkeypatch.setattr(rescue, "MAX_FAILING_S", -1)
+    async with httpx.AsyncClient(transport=httpx.MockTransport(hang)) as http:
+        with pytest.raises(TimeoutError):
+            async with asyncio.timeout(None) as deadline:
+                await reconcile(Context(world, http, Image("inferbench"), ()), Memory(), "team", "test")
+    world.tick()
+    assert not world.all("Pod")
+
+
+async def test_a_measurement_that_is_stored_twice_is_not_counted_as_a_repeat(world):
+    first = next(each for each in await until_one_point_is_kept(world) if "binaryData" in each)
+    world.add(first | {"metadata": first["metadata"] | {"name": first["metadata"]["name"] + "0"}})
+    world.check = lambda status: None
+    await operate(world, passes=5)
+    status = Status.model_validate(world.resource["status"])
+    assert (is_at_rest(world), status.failure.reason, status.measurement_count) == (True, "StoreUnreadable", 1)
