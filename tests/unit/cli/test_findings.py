@@ -185,7 +185,7 @@ def test_a_noisy_one_behind_a_beaten_one_shares_no_lead():
 def test_each_figure_of_a_tie_has_its_own_load():
     first = entry("a", *repeated(90, 110, 130, concurrency=4), slo=SLO)
     second = entry("b", *repeated(80, 100, 120), slo=SLO)
-    assert said(findings.winners, first, second, entry("c", point(20), slo=SLO))[-1] == (
+    assert said(findings.winners, first, second, entry("c", *repeated(19, 20, 21), slo=SLO))[-1] == (
         "All 3 set-ups meet the SLO (TTFT 200 ms). Within it, a and b tie for the most goodput: 11.0 requests/s at "
         "concurrency 4 against 10.0 at concurrency 1 is within the noise of the repeats. They lead c (2.00 at "
         "concurrency 1) by up to 450%."
@@ -303,7 +303,7 @@ def test_saturation():
 def with_a_growing_queue(made):
     *calm, last = made.status.results
     last = last.replace(
-        warnings=[Caveat(reason="QueueGrowing", message="")], goodput=last.goodput.replace(slo_met=False)
+        warnings=[Caveat(reason="QueueGrowing", message="It grew.")], goodput=last.goodput.replace(slo_met=False)
     )
     return with_status(made, results=[*calm, last])
 

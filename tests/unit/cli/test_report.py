@@ -24,7 +24,7 @@ from inferbench_cli.report.tables.table import Table
 from inferbench_cli.study import UNKNOWN_SERVER
 from inferbench_core.manifest import parse_manifest
 from inferbench_core.measurement import GpuSample, Telemetry
-from inferbench_core.status import Failure, Status
+from inferbench_core.status import Environment, Failure, Status
 from support.pipeline import failure, measurement, reply
 from support.reports import MARKUP, entry, of_every_kind, point, repeated, study
 
@@ -177,7 +177,7 @@ def test_a_short_form_has_each_kind_of_trap_once(render):
 
 
 def test_a_rehearsal_and_an_import_say_how_they_run_again(page):
-    rehearsed = replace(entry("a"), status=entry("a", point(), environment={"clock": "virtual"}).status)
+    rehearsed = replace(entry("a"), status=Status(environment=Environment(clock="virtual")))
     assert "inferbench run --simulate FILE" in html.render(study(rehearsed))
     assert "names neither its server" in html.render(study(entry("a", engine=None, endpoint={"url": UNKNOWN_SERVER})))
     assert "--simulate" not in page and "names neither" not in page
