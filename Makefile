@@ -26,13 +26,13 @@ lint: $(INSTALLED) ## Style, types, import rules, drift of generated files, and 
 	$(BIN)/python hack/surface.py --check
 
 test-unit: $(INSTALLED) ## Pure logic
-	$(BIN)/pytest -q tests/unit $(ARGS)
+	$(BIN)/pytest -q -n 2 tests/unit $(ARGS)
 
 test-integration: $(INSTALLED) ## Real processes and sockets, and a real API server; needs Linux, and root only to install system packages
 	$(BIN)/python hack/tools.py kubernetes llama s3 gitops
 	$(BIN)/python hack/model.py
 	hack/system-packages integration
-	$(BIN)/pytest -q tests/integration $(ARGS)
+	$(BIN)/pytest -q -n 3 --dist loadfile tests/integration $(ARGS)  # they mostly wait
 
 test-cluster: $(INSTALLED) ## The built image and the chart on the embedded cluster; needs root
 	$(BIN)/python hack/tools.py s3

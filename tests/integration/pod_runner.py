@@ -12,6 +12,8 @@ import httpx
 
 HOLD = "test.inferbench.dev/hold"
 HELD = {"podTemplate": {"metadata": {"labels": {HOLD: "true"}}}}
+# Pods have fixed ports, and each of pytest's workers has a control plane of its own.
+POD_NETWORK = f"127.{77 + int(os.environ.get('PYTEST_XDIST_WORKER', 'gw0').removeprefix('gw'))}."
 
 
 @dataclass
@@ -29,7 +31,7 @@ class PodRunner(threading.Thread):
         self.running = {}
         self.stopping = threading.Event()
         self.probes = httpx.Client(trust_env=False, timeout=1)
-        self.addresses = (f"127.77.{number // 250}.{number % 250 + 1}" for number in itertools.count())
+        self.addresses = (f"{POD_NETWORK}{number // 250}.{number % 250 + 1}" for number in itertools.count())
 
     def run(self):
         while not self.stopping.wait(0.1):

@@ -21,7 +21,7 @@ from inferbench_cli.main import main
 from inferbench_loadgen.artifacts.folder import folder_at
 from inferbench_operator.store import MEASUREMENT_KEY
 from integration.conftest import write_kubeconfig
-from integration.pod_runner import HELD, HOLD
+from integration.pod_runner import HELD, HOLD, POD_NETWORK
 from support.kube import conditions, reason
 from support.specs import MODEL, dataset, scenario, simulated
 from support.streams import DONE, delta, event, usage
@@ -253,7 +253,7 @@ def test_a_key_reaches_its_server_and_nothing_else(confined, team, pod_runner, s
     assert [name for name, text in shown.items() if "planted" in text] == []
 
     contacts = set(re.findall(r"^contacts (\S+) (\d+)$", shown["operator's log"], re.MULTILINE))
-    pods = {contact for contact in contacts if contact[0].startswith("127.77.") and contact[1] == "8080"}
+    pods = {contact for contact in contacts if contact[0].startswith(POD_NETWORK) and contact[1] == "8080"}
     assert (pod["status"]["podIP"], "8080") in pods
     own = {("127.0.0.1", str(team.cluster.http.base_url.port)), ("None", str(httpx.URL(confined.metrics).port))}
     assert contacts - pods <= own

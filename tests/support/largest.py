@@ -27,6 +27,8 @@ def filled(kind, key="", **given):
         return given[key]
     if get_origin(kind) is Literal:
         return max(get_args(kind), key=len)
+    if key == "conditions":  # the API server wants their types to differ
+        return [filled(get_args(kind)[0], type=f"{number:x>63}") for number in range(LENGTHS[key])]
     if get_origin(kind) is list:
         return [filled(get_args(kind)[0], **given)] * LENGTHS[key]
     if issubclass(kind, Model):
