@@ -10,6 +10,7 @@ from datetime import timedelta
 from itertools import pairwise
 
 import click
+import pandas as pd
 
 from inferbench_core.schema import Json
 from inferbench_operator import store
@@ -24,6 +25,7 @@ SPEC = simulated(
     slo={"ttft": "1s"},
 )
 IDLE_S = 20
+PASSES = "inferbench_operator_reconciles_total"  # every write is made in a pass
 
 
 def first_seen(namespace: Namespace, name: str) -> dict[str, float]:
@@ -76,32 +78,50 @@ def scale(operator: Namespace, replicas: int) -> None:
     eventually(lambda: len(operator.cluster.http.get(operator.path("pods")).json()["items"]) == replicas)
 
 
-def metrics(operator: Namespace) -> str:
+def pod_name(operator: Namespace) -> str:
     (pod,) = operator.cluster.http.get(operator.path("pods")).json()["items"]
-    return str(operator.cluster.http.get(operator.path("pods", f"{pod['metadata']['name']}:8082/proxy/metrics")).text)
+    return str(pod["metadata"]["name"])
+
+
+def scrape(operator: Namespace) -> tuple[str, float]:
+    """The page, and the seconds that it took."""
+    path, began_s = operator.path("pods", f"{pod_name(operator)}:8082/proxy/metrics"), time.monotonic()
+    return operator.cluster.http.get(path).text, time.monotonic() - began_s
 
 
 def value(page: str, name: str) -> float:
     return sum(float(line.rpartition(" ")[2]) for line in page.splitlines() if line.startswith(name))
 
 
-def at_rest(namespace: Namespace, operator: Namespace, count: int) -> list[float]:
-    """CPU seconds until all are listed, MiB, passes while idle, and seconds until a new one has its Job."""
+def peak_mib(operator: Namespace) -> float:
+    status = operator.kubectl("exec", pod_name(operator), "--", "cat", "/proc/1/status").stdout
+    return int(status.partition("VmHWM:")[2].split()[0]) / 1024
+
+
+def at_rest(namespace: Namespace, operator: Namespace, count: int) -> dict[str, float]:
     scale(operator, 1)
-    while value(page := metrics(operator), "inferbench_benchmark_info") < count:
-        time.sleep(1)
     time.sleep(IDLE_S)
-    later = metrics(operator)
-    # Every write is made in a pass.
-    passes = value(later, "inferbench_operator_reconciles_total") - value(page, "inferbench_operator_reconciles_total")
-    began_s = time.monotonic()
-    namespace.cluster.http.post(namespace.path(namespace.plural), json=manifest(SPEC, "new")).raise_for_status()
-    eventually(lambda: namespace.children("jobs", name="new"))
-    start_s = time.monotonic() - began_s
+    first, _ = scrape(operator)
+    assert value(first, "inferbench_benchmark_info") == count, "the operator has not listed them all yet"
+    time.sleep(IDLE_S)
+    later, scrape_s = scrape(operator)
+    with ThreadPoolExecutor(1) as pool:
+        pool.submit(scrape, operator)  # the worst moment for a new one
+        began_s = time.monotonic()
+        namespace.cluster.http.post(namespace.path(namespace.plural), json=manifest(SPEC, "new")).raise_for_status()
+        eventually(lambda: namespace.children("jobs", name="new"))
+        start_s = time.monotonic() - began_s
+    figures = {
+        "CPU s to start and be scraped once": value(first, "process_cpu_seconds_total"),
+        "peak MiB": peak_mib(operator),
+        "passes when idle": value(later, PASSES) - value(first, PASSES),
+        "s until a new one has its Job": start_s,
+        "s for a scrape": scrape_s,
+        "MiB of a scrape": len(later) / 2**20,
+    }
     namespace.kubectl("delete", "ibench/new", "--cascade=foreground")
     scale(operator, 0)
-    cpu_s, resident = value(page, "process_cpu_seconds_total"), value(later, "process_resident_memory_bytes")
-    return [cpu_s, resident / 2**20, passes, start_s]
+    return figures
 
 
 @click.command(help=__doc__)
@@ -127,14 +147,12 @@ def main(runs: int) -> None:
         status = namespace.finished("run-0")
         namespace.kubectl("delete", "ibench", "--all", "--cascade=foreground")
         scale(operator, 0)
-        print("\nfinished  CPU s to list     MiB  passes when idle  s until a new one's Job")
         figures = {}
         for before, count in pairwise([0, 0, 100, 1000]):
             add_finished(namespace, range(before, count), status)
-            cpu_s, memory_mib, passes, start_s = figures[count] = at_rest(namespace, operator, count)
-            print(f"{count:>8}{cpu_s:15.2f}{memory_mib:8.0f}{passes:18.0f}{start_s:25.2f}", flush=True)
-        for column, title in enumerate(("CPU time", "memory")):
-            print(f"{title} at 1,000 is {figures[1000][column] / figures[100][column]:.1f} times that at 100")
+            figures[count] = at_rest(namespace, operator, count)
+        table = pd.DataFrame(figures).rename_axis(columns="finished benchmarks")
+        print(f"\n{table.assign(**{'1000 / 100': table[1000] / table[100]}).round(2).to_string(na_rep='')}")
     finally:
         cluster.http.delete(namespace.path(namespace.plural))
         cluster.run("helm", "uninstall", *release)

@@ -3,12 +3,16 @@
 import asyncio
 import contextlib
 import logging
+from collections import defaultdict
 from collections.abc import AsyncIterator, Iterator, Mapping
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import dataclass
+from functools import lru_cache
 from typing import Any, NamedTuple, get_args
 
 from aiohttp import web
 from prometheus_client import CollectorRegistry, Counter, Gauge, Histogram, ProcessCollector, generate_latest
-from prometheus_client.core import GaugeMetricFamily
+from prometheus_client.core import GaugeMetricFamily, Metric
 from prometheus_client.registry import Collector
 
 from inferbench_core.results import Result
@@ -56,26 +60,30 @@ Figure = tuple[str, Labels, float | None]
 
 
 class Sample(NamedTuple):
-    name: str
     shared_labels: Labels  # one object for all the samples of a point, which keeps them small
     own_labels: tuple[tuple[str, str], ...]
     value: float
 
 
-def samples(resource: Mapping[str, Any]) -> list[Sample]:
-    """Raises ValueError if the status cannot be parsed."""
+def samples(resource: Mapping[str, Any]) -> dict[str, list[Sample]]:
+    """By their metric's name. Raises ValueError if the status cannot be parsed."""
     status = Status.model_validate(resource.get("status", {}))
     owner = {"namespace": resource["metadata"]["namespace"], "benchmark": resource["metadata"]["name"]}
     groups = [(owner, _benchmark_figures(resource, status))]
     for result in status.results:
         point = {"scenario": result.scenario, "load_kind": result.load_kind, "load": result.load}
         groups.append((owner | _run_label(status) | point | _simulated(result.simulated), _result_figures(result)))
-    return [
-        Sample(name, shared, tuple(own.items()), value)
-        for shared, figures in groups
-        for name, own, value in figures
-        if value is not None
-    ]
+    found = defaultdict(list)
+    for shared, figures in groups:
+        for name, own, value in figures:
+            if value is not None:
+                found[name].append(Sample(shared, _interned(*own.items()), value))
+    return found
+
+
+@lru_cache
+def _interned(*labels: tuple[str, str]) -> tuple[tuple[str, str], ...]:
+    return labels
 
 
 def _run_label(status: Status) -> Labels:
@@ -147,7 +155,7 @@ class Benchmarks(Collector):
     """By UID, because the events of a deleted benchmark can arrive after those of a new one with its name."""
 
     def __init__(self) -> None:
-        self._by_uid: dict[str, tuple[tuple[str, str], list[Sample]]] = {}
+        self._by_uid: dict[str, tuple[tuple[str, str], dict[str, list[Sample]]]] = {}
 
     def update(self, resource: Mapping[str, Any]) -> None:
         metadata = resource["metadata"]
@@ -155,7 +163,7 @@ class Benchmarks(Collector):
             found = samples(resource)
         except ValueError:
             log.warning("%s/%s: no metrics, as its status cannot be read", metadata["namespace"], metadata["name"])
-            found = []
+            found = {}
         self._by_uid[metadata["uid"]] = (metadata["namespace"], metadata["name"]), found
 
     def forget(self, uid: str) -> None:
@@ -165,12 +173,14 @@ class Benchmarks(Collector):
         return set(self._by_uid)
 
     def collect(self) -> Iterator[GaugeMetricFamily]:
-        families = {name: GaugeMetricFamily(f"inferbench_{name}", text) for name, text in DESCRIPTIONS.items()}
         newest = dict(self._by_uid.copy().values())  # a copy, as this runs in a thread
-        for found in newest.values():
-            for name, shared, own, value in found:
-                families[name].add_sample(families[name].name, shared | dict(own), value)
-        return (family for family in families.values() if family.samples)
+        for name, description in DESCRIPTIONS.items():
+            family = GaugeMetricFamily(f"inferbench_{name}", description)
+            for found in newest.values():
+                for shared, own, value in found.get(name, ()):
+                    family.add_sample(family.name, shared | dict(own), value)
+            if family.samples:
+                yield family
 
 
 class Metrics:
@@ -195,16 +205,27 @@ class Metrics:
         self._durations.observe(seconds)
 
 
+@dataclass
+class _Family(Collector):
+    metric: Metric
+
+    def collect(self) -> list[Metric]:
+        return [self.metric]
+
+
 @contextlib.asynccontextmanager
 async def serving(metrics: Metrics, port: int, host: str | None = None) -> AsyncIterator[None]:
     """By default on every address, IPv4 and IPv6."""
-    rendering = asyncio.Lock()  # one page in memory at a time, however many scrape
+    rendering = ThreadPoolExecutor(1)  # one metric is in the making at a time, however many scrape
 
-    async def page(_: web.Request) -> web.Response:
-        async with rendering:
-            body = await asyncio.to_thread(generate_latest, metrics.registry)
-        response = web.Response(body=body, headers={"Content-Type": CONTENT_TYPE})
+    async def page(request: web.Request) -> web.StreamResponse:
+        response = web.StreamResponse(headers={"Content-Type": CONTENT_TYPE})
         response.force_close()  # on its way out, Kopf would wait for an idle connection's task
+        parts = (generate_latest(_Family(each)) for each in metrics.registry.collect())
+        with contextlib.suppress(ConnectionError):  # the scraper gave up
+            await response.prepare(request)
+            while part := await asyncio.get_running_loop().run_in_executor(rendering, next, parts, b""):
+                await response.write(part)
         return response
 
     application = web.Application()
@@ -216,3 +237,4 @@ async def serving(metrics: Metrics, port: int, host: str | None = None) -> Async
         yield
     finally:
         await runner.cleanup()
+        rendering.shutdown(wait=False, cancel_futures=True)

@@ -40,5 +40,6 @@ spec:
   endpoints:
     - port: metrics
       interval: {{ .Values.serviceMonitor.interval | quote }}
+      scrapeTimeout: {{ .Values.serviceMonitor.interval | quote }}
       honorLabels: true  # `namespace` is the benchmark's, not the operator's
 {{- end }}
