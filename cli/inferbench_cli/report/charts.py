@@ -199,7 +199,7 @@ def bars(
     axes.set(ylim=(len(shown) - 0.6, -0.85), yticks=[])
     ends.append(max(ends) * (1.35 if tail else 1.1))  # room for the figures
     drawing.scale(axes, "x", measure.unit_of(shown[0].result), ends, log_ratio=np.inf)  # a bar starts at zero
-    hints = ["bar: p50; tick: p99" * bool(tail), "line: 95%" * bool(spans), "dotted: SLO" * bool(limits)]
+    hints = ["bar: p50; tick: p99" * bool(tail), "line: 95% CI" * bool(spans), "dotted: SLO" * bool(limits)]
     caption = f"The best {len(shown)} of {len(ranked)}." * (len(ranked) > len(shown))
     return drawing.finished(axes, title, _hint(shown, *hints), mark_of(shown), caption)
 

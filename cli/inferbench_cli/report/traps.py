@@ -136,7 +136,7 @@ def unreachable_slos(setups: list[Setup]) -> Iterator[Finding]:
         who = "any set-up" if len(hopeless) == len(rivals) > 1 else names(hopeless, rivals)
         sentences = [
             f"In {subjects}, the SLO is out of reach{f' of {who}' * (len(setups) > 1)}, whatever the load.",
-            f"Take {first.label}." * (len(hopeless) > 1),
+            f"Take {'that one' if who.endswith(f'{first.label})') else first.label}." * (len(hopeless) > 1),
             hopeless[first],
         ]
         yield finding("An SLO that cannot be met", sentences, hopeless)
@@ -215,5 +215,5 @@ def fleeting_images(setups: list[Setup]) -> Iterator[Finding]:
         last_part = image.rpartition("/")[2]
         was_pulled = any(setup.entry.status.environment.image_digest for setup in some)
         if FLEETING_TAG.search(last_part) and "@" not in last_part and (was_pulled or not is_ours):
-            text = f"Tags such as that of {image} get moved or deleted. To run this again later, keep a copy of it."
+            text = f"The tag of {image} may be moved or deleted. To run this again later, keep a copy of the image."
             yield finding("An image that may not last", [text], some)
