@@ -2,6 +2,7 @@
 
 import argparse
 import asyncio
+import os
 import shutil
 import sys
 from pathlib import Path
@@ -61,15 +62,17 @@ def install(group: str) -> None:
         receipt.write_text(wanted)
 
 
-def main() -> None:
+def main() -> int:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("groups", nargs="+", choices=GROUPS)
     for group in parser.parse_args().groups:
         try:
             install(group)
         except UnavailableError as error:
-            sys.exit(f"tools: cannot install {group} from conda-forge: {error}")
+            print(f"tools: cannot install {group} from conda-forge: {error}", file=sys.stderr)
+            return 1
+    return 0
 
 
 if __name__ == "__main__":
-    main()
+    os._exit(main())  # rattler's threads outlive its calls, and can crash an interpreter that is shutting down
