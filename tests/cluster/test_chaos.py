@@ -17,6 +17,7 @@ from support.kube import Cluster
 
 SIDE_BY_SIDE = 4  # one for each A30; faults of the whole cluster take turns on the A10G
 MAX_TRIES = 3
+MIN_WHOLE_HITS = 100
 
 
 class Patient(httpx.BaseTransport):
@@ -93,4 +94,5 @@ def test_no_fault_breaks_a_promise(cluster, operator_namespace, stand_in_exporte
     for column in range(3):
         print(", ".join(f"{name}: {count}" for name, count in Counter(hit[column] for hit in hits).most_common()))
     assert not broken, "\n".join(broken)
-    assert hits
+    assert {hit[0] for hit in hits} == {fault.name for fault, _ in plan} != set()
+    assert len(hits) >= MIN_WHOLE_HITS or wanted or not is_whole
