@@ -7,12 +7,13 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 
 from inferbench_cli.report.contests import TIE
+from inferbench_cli.report.sentences import NOTABLE_FAILURES, failed_share
 from inferbench_cli.study import Entry, Study
 from inferbench_cli.table import SIMULATED, WIDTH, aligned, notes, printable
 from inferbench_core.baseline import Reference
 from inferbench_core.cells import title_of
 from inferbench_core.checks import DISQUALIFYING
-from inferbench_core.comparison import Difference, changes, differences
+from inferbench_core.comparison import Difference, changes, differences, matching_points
 from inferbench_core.planning import set_up
 from inferbench_core.schema import Json
 
@@ -91,7 +92,7 @@ def _pair(title: str, a: Entry, b: Entry, metrics: Sequence[str]) -> Pair:
     found = differences(a.status, b.status, metrics)
     before, after = (Reference(set_up=set_up(entry.spec), status=entry.status) for entry in (a, b))
     changed = [_with_values(change, before.set_up, after.set_up) for change in changes(before, after)]
-    return Pair(title, a, b, found, changed, remarks + list(_left_out(a, b, found)))
+    return Pair(title, a, b, found, changed, [*remarks, *_failed_requests(a, b), *_left_out(a, b, found)])
 
 
 def _renamed(entry: Entry, name: str) -> Entry:
@@ -114,6 +115,13 @@ def _standing(side: str, entry: Entry) -> Iterator[str]:
         yield f"{side} has not finished ({status.progress})." if status.progress else f"{side} has not started."
     if any(result.gpu and result.gpu.simulated for result in status.results) and not entry.is_simulated:
         yield f"The GPU figures of {side} are SIMULATED."
+
+
+def _failed_requests(a: Entry, b: Entry) -> Iterator[str]:
+    for earlier, later in matching_points(a.status, b.status):
+        old, new = failed_share(earlier), failed_share(later)
+        if max(old, new) >= NOTABLE_FAILURES:
+            yield f"In {later}, A failed {old:.1%} of its requests and B {new:.1%}. Failures enter no latency."
 
 
 def _left_out(a: Entry, b: Entry, found: list[Difference]) -> Iterator[str]:
@@ -207,7 +215,9 @@ def _summary(comparison: Comparison) -> str:
         f"The noise is not known for the {untested} with a question mark; repeats would tell." * bool(untested),
         f"{counts['INVALID']} rest on results that are not valid." * bool(counts["INVALID"]),
     ]
-    return " ".join(filter(None, parts)) or f"Every figure is within {TIE:.0%}."
+    text = " ".join(filter(None, parts)) or f"Every figure that was compared is within {TIE:.0%}."
+    has_notes = any(comparison.unpaired) or any(pair.notes for pair in comparison.pairs)
+    return text + " The notes above say what the figures leave out." * has_notes
 
 
 def as_json(comparison: Comparison) -> Json:

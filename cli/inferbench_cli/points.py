@@ -20,11 +20,6 @@ def _at(value: object, path: str) -> object:
     return reduce(lambda parent, name: getattr(parent, name, None), path.split("."), value)
 
 
-def _truth(entry: Entry, kind: str) -> bool | None:
-    found = entry.status.condition(kind)
-    return {"True": True, "False": False}.get(found.status) if found else None
-
-
 def _per_success(tokens: int, result: Result) -> float | None:
     return round(tokens / result.requests.succeeded, 2) if result.requests.succeeded else None
 
@@ -32,7 +27,7 @@ def _per_success(tokens: int, result: Result) -> float | None:
 # Each column's type, and the path of its value or a function for it.
 OF_ENTRY: dict[str, tuple[str, str | Callable[[Entry], object]]] = {
     "simulated": ("boolean", "is_simulated"),
-    "valid": ("boolean", lambda entry: _truth(entry, "Valid")),
+    "valid": ("boolean", "is_valid"),
     "phase": ("str", lambda entry: entry.status.phase or "Pending"),
     "failure": ("str", "status.failure.reason"),
     "model": ("str", "spec.model.name"),

@@ -1,15 +1,19 @@
 """What reports are made from: the benchmarks of one or more sources, whatever kind those are."""
 
+import math
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
 
 from inferbench_core.cells import Values
+from inferbench_core.checks import VOIDING
 from inferbench_core.measurement import Measurement
+from inferbench_core.results import Caveat
 from inferbench_core.schema import Json
 from inferbench_core.spec import Spec
 from inferbench_core.status import Condition, Status
 
 UNKNOWN_SERVER = "http://imported.invalid"  # an imported file does not name it
+LIKE_LENGTHS = 0.1
 
 
 @dataclass(frozen=True)
@@ -36,10 +40,15 @@ class Entry:
         return bool(self.spec.endpoint and self.spec.endpoint.url == UNKNOWN_SERVER)
 
     @property
-    def voided_by(self) -> Condition | None:
-        """The condition `Valid`, if it is False."""
-        valid = self.status.condition("Valid")
-        return valid if valid and valid.status == "False" else None
+    def voided_by(self) -> Condition | Caveat | None:
+        """A run that failed or is under way has no verdict, but its points can have warnings."""
+        if (valid := self.status.condition("Valid")) and valid.status == "False":
+            return valid
+        return next((each for point in self.status.results for each in point.warnings if each.reason in VOIDING), None)
+
+    @property
+    def is_valid(self) -> bool | None:
+        return False if self.voided_by else self.status.holds("Valid") or None
 
 
 @dataclass(frozen=True)
@@ -50,3 +59,7 @@ class Study:
     """Each source's benchmark or suite, with its status."""
     notes: list[str] = field(default_factory=list)
     """What a reader should know about how the sources were read."""
+
+
+def are_alike(tokens: float, other_tokens: float) -> bool:
+    return math.isclose(tokens, other_tokens, rel_tol=LIKE_LENGTHS)

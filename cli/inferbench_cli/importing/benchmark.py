@@ -14,7 +14,7 @@ from inferbench_cli.formats.vllm import figures
 from inferbench_cli.importing.measurements import failures, measurement
 from inferbench_cli.importing.records import TOOL, Record
 from inferbench_cli.inputs import BadInputError
-from inferbench_cli.study import UNKNOWN_SERVER
+from inferbench_cli.study import UNKNOWN_SERVER, are_alike
 from inferbench_core import verdict
 from inferbench_core.manifest import Benchmark, parse_resource
 from inferbench_core.measurement import Measurement, Point, encode
@@ -26,7 +26,6 @@ from inferbench_core.scoring import score
 from inferbench_core.spec import API_VERSION, KIND
 from inferbench_core.status import Run, Status
 
-LIKE_LENGTHS = 0.1
 ROUNDING_MS = 0.002  # times are stored in whole microseconds
 MAX_NAMED_FIGURES = 4
 
@@ -143,7 +142,7 @@ def _lengths(record: Record) -> tuple[list[int], list[int]]:
 
 def _are_alike(first: Record, second: Record) -> bool:
     return (first.label, _api(first), _pacing(first)) == (second.label, _api(second), _pacing(second)) and all(
-        math.isclose(fmean(one), fmean(other), rel_tol=LIKE_LENGTHS)
+        are_alike(fmean(one), fmean(other))
         for one, other in zip(_lengths(first), _lengths(second), strict=True)
         if one and other
     )

@@ -11,6 +11,7 @@ from inferbench_cli.report.contests import (
     Score,
     along,
     at_each_load,
+    beats,
     choices,
     is_close,
     is_of_models,
@@ -96,9 +97,12 @@ def _of_rivals(points: list[Measured]) -> Iterator[str]:
     busiest = max(contests, key=lambda group: max(value(point, THROUGHPUT) for point in group))
     (fastest,) = rankings(busiest, THROUGHPUT)
     yield f"At {busiest[0].load_text}, {verdict(fastest, 'the most throughput')}"
+    peak = max((point for point in points if not point.is_searched), key=lambda point: value(point, THROUGHPUT))
+    if is_topped := beats(peak, fastest.leader, THROUGHPUT):
+        yield f"{name_and_load(peak)} gives more, {figure(peak, THROUGHPUT)}, and has no valid rival there."
     for ranking in rankings(contests[0], E2E):
-        load = "that load" if contests[0] is busiest else ranking.leader.load_text
-        yield f"At {load}, {verdict(ranking, 'the lowest median E2E', after=fastest)}"
+        load = "that load" if contests[0] is busiest and not is_topped else ranking.leader.load_text
+        yield f"At {load}, {verdict(ranking, 'the lowest median E2E', after=None if is_topped else fastest)}"
 
 
 def _within_slo(points: list[Measured], is_named: bool) -> Iterator[str]:
@@ -216,17 +220,16 @@ def sizing(setups: list[Setup]) -> Iterator[Finding]:
             if need.scenario == points[0].result.scenario
         ]
         for (rate, currency), some in grouped(needs, lambda pair: _demand(*pair)).items():
-            setup, need = min(some, key=lambda pair: (pair[1].cost_per_hour or 0, pair[1].gpus or 0, pair[1].replicas))
+            fleets = grouped(some, lambda pair: (pair[1].cost_per_hour or 0, pair[1].gpus or 0, pair[1].replicas))
+            (setup, need), *tied = sorted(fleets[min(fleets)], key=lambda pair: -pair[1].rate_per_replica)
             replicas = "at least " * need.lower_bound + counted(need.replicas, "replica")
             parts = [f"{replicas} at {number(need.rate_per_replica)} requests/s each"]
             parts += [counted(need.gpus, "GPU")] if need.gpus else []
             parts += [f"{need.cost_per_hour:,.2f} {currency} an hour"] if need.cost_per_hour else []
             who = f" the least with {setup.label}:" * (len(some) > 1) or f", with {setup.label}," * (len(setups) > 1)
-            yield finding(
-                subject,
-                [f"A demand of {rate:g} requests/s takes{who} {listed(parts)}, if replicas scale linearly."],
-                [setup],
-            )
+            text = f"A demand of {rate:g} requests/s takes{who} {listed(parts)}, if replicas scale linearly."
+            tie = f"It takes no more with {names(other for other, _ in tied)}." if tied else ""
+            yield finding(subject, [text, tie], [setup])
 
 
 def _demand(setup: Setup, need: Capacity) -> tuple[float, str]:

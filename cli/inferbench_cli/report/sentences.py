@@ -5,11 +5,12 @@ from typing import NamedTuple
 
 from inferbench_cli.report.contests import TIE, Ranking, is_close, margin, value
 from inferbench_cli.report.measures import E2E, GOODPUT, Measure
-from inferbench_cli.report.setups import Measured, Setup
+from inferbench_cli.report.setups import Measured, Setup, mean_lengths
 from inferbench_cli.report.wording import against, listed, number, percent
+from inferbench_cli.study import LIKE_LENGTHS
+from inferbench_core.results import Result
 
 MAX_NAMES_CHARS = 80
-LIKE_LENGTHS = 0.1
 NOTABLE_FAILURES = 0.01
 
 
@@ -84,13 +85,13 @@ def verdict(ranking: Ranking, prize: str, with_loads: bool = False, after: Ranki
     else:
         text = f"{'it also' if is_again else name(leader)} has {prize}, {best}"
     if not beaten:
-        return f"{text}."
+        return f"{text}{but(_failures(ranking))}."
     rival = f"{name(beaten[0])} ({beside(beaten[0])})"
     if tied:
         text += f". They lead {rival}" + (f" by up to {percent(lead)}" if (lead := margin(ranking)) else "")
     else:
         text += f", {against(value(leader, measure), value(beaten[0], measure))} {rival}"
-    return f"{text}{but(_doubts(leader, beaten[0], measure))}."
+    return f"{text}{but([*_doubts(leader, beaten[0], measure), *_failures(ranking)])}."
 
 
 def but(doubts: Iterable[str]) -> str:
@@ -103,15 +104,21 @@ def _doubts(leader: Measured, rival: Measured, measure: Measure) -> Iterator[str
         yield f"only {name(leader if leader.setup.cuda_graphs else rival)} had CUDA graphs"
     if measure in (E2E, GOODPUT):  # each request counts alike, whatever its length
         yield from shorter_replies([leader], [rival])
-    requests = leader.result.requests
-    if requests.failed and (share := requests.failed / (requests.failed + requests.succeeded)) >= NOTABLE_FAILURES:
-        yield f"{name(leader)} failed {percent(share)} of its requests"
+
+
+def _failures(ranking: Ranking) -> Iterator[str]:
+    for point in ranking.leaders:
+        if (share := failed_share(point.result)) >= NOTABLE_FAILURES:
+            yield f"{name(point)} failed {percent(share)} of its requests"
+    if cut_short := [each.setup for each in (*ranking.leaders, *ranking.beaten[:1]) if each.setup.entry.status.failure]:
+        yield f"the run{'s' * (len(cut_short) > 1)} of {names(cut_short)} failed"
+
+
+def failed_share(result: Result) -> float:
+    return result.requests.failed / (result.requests.failed + result.requests.succeeded or 1)
 
 
 def shorter_replies(own: list[Measured], others: list[Measured]) -> Iterator[str]:
-    mine, theirs = (
-        sum(each.result.tokens.output for each in side) / (sum(each.result.requests.succeeded for each in side) or 1)
-        for side in (own, others)
-    )
+    (_, mine), (_, theirs) = mean_lengths(own), mean_lengths(others)
     if mine < (1 - LIKE_LENGTHS) * theirs:
         yield f"the replies of {name(own[0])} are {percent(1 - mine / theirs)} shorter"

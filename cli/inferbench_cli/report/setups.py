@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 from functools import cached_property
 from typing import TypeVar
 
-from inferbench_cli.study import Entry, Study
+from inferbench_cli.study import Entry, Study, are_alike
 from inferbench_core.cells import Values
 from inferbench_core.checks import DISQUALIFYING, VOIDING
 from inferbench_core.results import Result
@@ -54,9 +54,9 @@ class Setup:
         status = self.entry.status
         if status.failure:
             return status.failure.reason
-        if voided := self.entry.voided_by:
-            return f"invalid: {voided.reason}"
-        return "ran" if status.phase == "Succeeded" else f"unfinished: {reason_of(status)}"
+        if status.phase != "Succeeded":
+            return f"unfinished: {reason_of(status)}"
+        return f"invalid: {voided.reason}" if (voided := self.entry.voided_by) else "ran"
 
 
 @dataclass(eq=False)
@@ -112,7 +112,26 @@ def setups_of(study: Study) -> list[Setup]:
     ]
     for setup in setups:
         setup.points = _points(setup)
+    _match_workloads([setup for setup in setups if setup.entry.is_imported])
     return setups
+
+
+def _match_workloads(imported: list[Setup]) -> None:
+    """A file does not name its workload, so those with like lengths are taken for the same."""
+    known: dict[str, tuple[float, float]] = {}
+    for own in (own for setup in imported for own in by_scenario([setup]).values()):
+        lengths = mean_lengths(own)
+        unseen = own[0].workload + str(len(known)) * (own[0].workload in known)
+        workload = next((each for each, theirs in known.items() if all(map(are_alike, lengths, theirs))), unseen)
+        known.setdefault(workload, lengths)
+        for point in own:
+            point.workload = workload
+
+
+def mean_lengths(points: list[Measured]) -> tuple[float, float]:
+    """Of the successes' prompts and replies, in tokens."""
+    count, tokens = sum(each.result.requests.succeeded for each in points) or 1, [each.result.tokens for each in points]
+    return sum(each.input for each in tokens) / count, sum(each.output for each in tokens) / count
 
 
 def _varying(entries: list[Entry]) -> list[Values]:

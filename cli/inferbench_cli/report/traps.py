@@ -151,7 +151,8 @@ def unreachable_slos(setups: list[Setup]) -> Iterator[Finding]:
 def empty_replies(setups: list[Setup]) -> Iterator[Finding]:
     counts = {setup: sum(point.result.requests.errors.get("NoOutput", 0) for point in setup.points) for setup in setups}
     for setup in sorted(filter(counts.__getitem__, setups), key=counts.__getitem__, reverse=True):
-        text = f"{setup.label} answered {counted(counts[setup], 'request')} with status 200 and no token."
+        how = "no error" if setup.entry.is_imported else "status 200"
+        text = f"{setup.label} answered {counted(counts[setup], 'request')} with {how} and no token."
         yield finding("Empty replies", [text, "They count as failures (NoOutput), and enter no latency."], [setup])
 
 

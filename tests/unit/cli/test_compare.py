@@ -2,7 +2,11 @@ import json
 
 import pytest
 
+from inferbench_cli import comparing
+from inferbench_core.measurement import ClientHealth
 from inferbench_core.status import Failure
+from support.pipeline import failure
+from support.reports import entry, point, study
 from support.specs import scenario, simulated
 from support.stored import SPEC, inferbench, store, store_suite
 from support.suites import axis, suite, variants
@@ -73,6 +77,24 @@ def test_an_invalid_or_failed_side_gets_no_verdict(compare):
     assert line(compare(), "TTFT p50 ms").endswith("INVALID") and "B is INVALID: " in compare()
     store("b", REPEATED, failure=Failure(reason="OutOfMemory", message="No \x1b[2Jroom."))
     assert "B failed with OutOfMemory: No [2Jroom." in compare() and "Nothing was compared." in compare()
+
+
+def compared(a, b):
+    return " ".join(comparing.as_text(comparing.compare(("a", "b"), study(a), study(b), ["ttftMs.p50"])).split())
+
+
+def test_a_run_that_failed_is_still_voided_by_its_points():
+    stepped = point(ttft_ms=10).replace(client=ClientHealth(clock_step_us=10**6))
+    voided = entry("b", stepped, failure=Failure(reason="EngineCrashed", message="It ended."))
+    assert "-90.0% INVALID" in compared(entry("a", point()), voided)
+    assert voided.is_valid is False
+
+
+def test_failed_requests_are_told_beside_figures_that_they_do_not_enter():
+    text = compared(entry("a", point()), entry("b", point(85, more=[failure()] * 15)))
+    assert "In chat at concurrency 1, A failed 0.0% of its requests and B 15.0%." in text
+    assert text.endswith("is within 3%. The notes above say what the figures leave out.")
+    assert compared(entry("a", point()), entry("b", point())).endswith("is within 3%.")
 
 
 def test_suites_are_compared_cell_by_cell(compare, tmp_path):

@@ -60,6 +60,7 @@ def test_winners_meet_at_the_same_load():
     second = entry("b", point(100, 55), point(200, concurrency=4))
     assert said(findings.winners, first, second) == [
         "At concurrency 4, a has the most throughput, 120 output tokens/s, 20% more than b (100).",
+        "a at concurrency 16 gives more, 450 output tokens/s, and has no valid rival there.",
         "At concurrency 1, b has the lowest median E2E, 135 ms, 25% less than a (180).",
     ]
 
@@ -256,6 +257,28 @@ def test_a_point_above_a_searchs_answer_does_not_count():
         "The lowest cost within the SLO is 10.0 USD/1M good tokens, at concurrency 1."
     ]
     assert "Found 1." in said(findings.winners, searched)
+
+
+def test_a_tie_keeps_its_doubts():
+    cells = entry("a", point()), entry("b", point(more=[failure()] * 25)), entry("c", point(), failure=OUT_OF_MEMORY)
+    assert said(findings.winners, *cells)[0].endswith("; but b failed 20% of its requests and the run of c failed.")
+
+
+def test_a_tie_at_one_load_does_not_hide_a_collapse_at_the_next():
+    collapsed = entry("b", point(), point(9, more=[failure()] * 99, concurrency=64))
+    assert said(findings.winners, entry("a", point(), point(900, concurrency=64)), collapsed) == [
+        "At concurrency 1, a and b tie for the most throughput, within 3% of 50.0 output tokens/s.",
+        "a at concurrency 64 gives more, 450 output tokens/s, and has no valid rival there.",
+        "At concurrency 1, a and b tie for the lowest median E2E, within 3% of 180 ms.",
+    ]
+
+
+def test_sizing_names_no_winner_among_equal_fleets():
+    cells = [entry(name, point(count), slo=SLO | {"rate": 40}) for name, count in [("a", 100), ("b", 110), ("c", 50)]]
+    assert said(findings.sizing, *cells) == [
+        "A demand of 40 requests/s takes the least with b: at least 4 replicas at 11.0 requests/s each, if replicas "
+        "scale linearly. It takes no more with a."
+    ]
 
 
 def test_sizing_names_the_cheapest_fleet():

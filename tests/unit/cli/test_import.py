@@ -133,3 +133,12 @@ def test_earlier_results_are_replaced_only_when_asked(tmp_path):
     assert "add --overwrite" in imported(tmp_path, CLOSED).stderr
     assert imported(tmp_path, CLOSED, options=["--overwrite"]).exit_code == 0
     assert reported(tmp_path / "out", "--slo", "ttft=1s")["status"]["results"][0]["repeats"] == 1
+
+
+@pytest.mark.parametrize(("factor", "are_rivals"), [(1.05, True), (1.2, False)])
+def test_imported_results_are_rivals_if_their_lengths_are_alike(factor, are_rivals, tmp_path):
+    for name, scale in [("a", 1), ("b", factor)]:
+        (tmp_path / name).mkdir()
+        imported(tmp_path / name, CLOSED | {"input_lens": [round(each * scale) for each in CLOSED["input_lens"]]})
+    text = inferbench("report", tmp_path / "a/out", tmp_path / "b/out", "--format", "markdown").stdout
+    assert ("tie for the most throughput" in text, "no valid rival" in text) == (are_rivals, not are_rivals)
