@@ -54,6 +54,20 @@ def test_a_suspended_or_invalid_suite_holds_no_pod(namespace):
     assert status["message"].startswith("cell seed=2: spec.repeats")
 
 
+def test_a_deleted_suite_that_a_finalizer_holds_frees_its_gpus(namespace):
+    suites = namespace.suites
+    suites.apply(suite([1, 2], scenario(concurrency=[1], duration="1h", warmup="0s")))
+    (name,) = uids(eventually(suites.cells).values())
+    namespace.pod("engine", name)
+    hold = '{"metadata": {"finalizers": ["example.com/backup"]}}'
+    namespace.kubectl("patch", "isuite/test", "--type", "merge", "--patch", hold)
+    namespace.kubectl("delete", "isuite/test", "--wait=false")
+    namespace.until(lambda status: status["phase"] == "Suspended", name)
+    namespace.until_no_pods(name)
+    assert list(suites.cells()) == ["1"]
+    namespace.kubectl("patch", "isuite/test", "--type", "merge", "--patch", '{"metadata": {"finalizers": null}}')
+
+
 def test_a_cell_whose_name_is_taken_fails_and_leaves_the_other_benchmark_alone(namespace):
     suites = namespace.suites
     suites.apply(suite([1], suspend=True))

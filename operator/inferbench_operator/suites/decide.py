@@ -42,11 +42,8 @@ def decide(seen: Snapshot) -> Decision:
     status = seen.status.replace(observed_generation=seen.generation)
     if not (suite := seen.spec):
         assert seen.problem
-        active = [child.resource for child in seen.children.values() if child.is_active]
         halted = conditions.failed(status.replace(next_run_at=None), seen.problem, {}, seen.now)
-        return Decision(
-            sizes.fitted(halted), writes=[each | {"spec": each["spec"] | {"suspend": True}} for each in active]
-        )
+        return Decision(sizes.fitted(halted), writes=suspensions(seen.children))
     if slot := schedule.due_slot(status, suite, seen.now):
         status = suite_verdict.succeeding(status, SuiteRun(started_at=seen.now, scheduled_for=slot))
         return Decision(_judged(seen, status.replace(next_run_at=None), suite, {}))
@@ -59,6 +56,11 @@ def decide(seen: Snapshot) -> Decision:
     # Those that are being scored again have no say yet, and the old generation keeps readers waiting for them.
     is_early = judged.holds("Finished") and (writes or not all(child.is_observed for child in seen.children.values()))
     return Decision(seen.status if is_early else judged, deletions, writes)
+
+
+def suspensions(found: dict[str, Child]) -> list[Json]:
+    active = [child.resource for child in found.values() if child.is_active and not child.is_deleting]
+    return [each | {"spec": each["spec"] | {"suspend": True}} for each in active]
 
 
 def _judged(seen: Snapshot, status: SuiteStatus, suite: SuiteSpec, statuses: dict[str, Status]) -> SuiteStatus:

@@ -19,7 +19,7 @@ from inferbench_operator.kube import ApiError, Kube
 from inferbench_operator.publish import publish
 from inferbench_operator.queue import Pause, until
 from inferbench_operator.suites.children import Child, Wanted, checked_cells
-from inferbench_operator.suites.decide import Decision, Snapshot, decide
+from inferbench_operator.suites.decide import Decision, Snapshot, decide, suspensions
 
 RECHECK_S = 5
 
@@ -38,8 +38,13 @@ class SuiteMemory:
 async def reconcile_suite(kube: Kube, memory: SuiteMemory, namespace: str, name: str) -> Pause | None:
     """Returns what to wait for before the next pass, or None if only a change can give it more to do."""
     resource = await kube.get(SUITE_KIND, namespace, name)
-    if not resource or "deletionTimestamp" in resource["metadata"]:
+    if not resource:
         return None  # the garbage collector removes its children
+    if "deletionTimestamp" in resource["metadata"]:  # but not while someone's finalizer holds the resource
+        if "orphan" not in resource["metadata"].get("finalizers", []):
+            for manifest in suspensions(await _children(kube, Owner.of(resource), {}, datetime.now(UTC))):
+                await kube.replace(manifest)
+        return None
     seen = await _observe(kube, resource, memory)
     decision = await asyncio.to_thread(decide, seen)  # hundreds of comparisons must not hold up a run
     has_news = decision.status != seen.status or decision.deletions or decision.writes
