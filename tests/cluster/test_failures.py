@@ -7,7 +7,7 @@ import pytest
 from inferbench_operator.pod_parts import RESTRICTED
 from support.failures import HARMLESS, LINES, SGLANG_WRAPPER, TGI_WRAPPER, TRITON_WRAPPER, VLLM_WRAPPER
 from support.kube import Namespace, conditions, measuring
-from support.specs import MODEL, scenario, simulated
+from support.specs import MODEL, NO_HUB, scenario, simulated
 
 OWN_IMAGE = "localhost/inferbench:dev"
 KEY = {"name": "llm", "key": "key"}
@@ -40,7 +40,7 @@ def saying(*lines):
 
 
 def failure_of(namespace, spec):
-    namespace.apply(spec)
+    namespace.apply(NO_HUB | spec)
     status = namespace.finished()
     assert (status["phase"], status["run"]["attempt"]) == ("Failed", 1)
     namespace.until_no_pods()

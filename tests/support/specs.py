@@ -1,6 +1,9 @@
 """Specs to test with."""
 
 MODEL = {"name": "test-model"}
+# In a pod with no route out, the hub's client would try again for over 20 s.
+_OFFLINE = {"name": "loadgen", "env": [{"name": "HF_HUB_OFFLINE", "value": "1"}]}
+NO_HUB = {"loadgen": {"podTemplate": {"spec": {"containers": [_OFFLINE]}}}}
 
 
 def scenario(
