@@ -269,6 +269,7 @@ ibench.status.run.lastPassed: {type: string}
 ibench.status.run.energyJoules: {type: number}
 ibench.status.run.loadgenPodUids: {type: array}
 ibench.status.run.loadgenPodUids[]: {type: string}
+ibench.status.run.loadgenSilentSince: {type: string, format: date-time}
 ibench.status.run.enginePodUid: {type: string}
 ibench.status.run.disruptions: {type: array}
 ibench.status.run.disruptions[]: {type: object}

@@ -51,6 +51,8 @@ class Run(Model):
     """The GPUs' energy from the first warm-up to the end of the last point, pauses included."""
     loadgen_pod_uids: list[str] = []
     """The load generator's pods in this attempt."""
+    loadgen_silent_since: datetime | None = None
+    """Since when the load generator has not answered."""
     engine_pod_uid: str | None = None
     """The engine's pod in this attempt."""
     disruptions: list[Disruption] = []

@@ -16,6 +16,8 @@ from inferbench_operator.steps import next_step
 
 def decide(seen: Snapshot) -> Decision:
     status = seen.status.replace(observed_generation=seen.generation)
+    if status.run:
+        status = status.replace(run=status.run.replace(loadgen_silent_since=seen.loadgen_silent_since))
     if status.failure and status.failure.reason in runs.PASSING_FAILURES:
         status = status.replace(failure=None)
     if seen.problem:

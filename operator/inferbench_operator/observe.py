@@ -46,7 +46,6 @@ class Memory:
     stored_by_uid: dict[str, store.Stored] = field(default_factory=dict)
     baselines_by_uid: dict[str, Reference] = field(default_factory=dict)
     last_engine_log: Log | None = None
-    silent_since_s: float | None = None
     cpu_spans: list[cpu_use.Span] = field(default_factory=list)
     refusal: str | None = None
     refused_since_s: float | None = None
@@ -158,7 +157,7 @@ async def _with_pods(kube: Kube, seen: Snapshot, family: Family, all_pods: list[
 
 
 async def _with_attempt(context: Context, seen: Snapshot, spec: Spec, memory: Memory) -> Snapshot:
-    seen = await _with_loadgen(context, await _with_mount_failures(context.kube, seen), memory)
+    seen = await _with_loadgen(context, await _with_mount_failures(context.kube, seen))
     if seen.loadgen and seen.loadgen.bound:
         await _note_cpu_use(context.kube, seen, spec, memory)
     else:
@@ -181,16 +180,14 @@ async def _with_mount_failures(kube: Kube, seen: Snapshot) -> Snapshot:
     return replace(seen, mount_failures=failures)
 
 
-async def _with_loadgen(context: Context, seen: Snapshot, memory: Memory) -> Snapshot:
+async def _with_loadgen(context: Context, seen: Snapshot) -> Snapshot:
+    assert seen.status.run
     if not (clients := loadgen_clients(context, seen)):
-        memory.silent_since_s = None
         return seen
     try:
         state = combined(await asyncio.gather(*(client.state() for client in clients)))
-    except LoadgenCallError:
-        memory.silent_since_s = memory.silent_since_s or time.monotonic()
-        return replace(seen, loadgen_silent_s=time.monotonic() - memory.silent_since_s)
-    memory.silent_since_s = None
+    except LoadgenCallError:  # timed by the status, or an operator that keeps restarting would never give up
+        return replace(seen, loadgen_silent_since=seen.status.run.loadgen_silent_since or seen.now)
     return replace(seen, loadgen=state)
 
 

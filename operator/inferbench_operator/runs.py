@@ -53,7 +53,7 @@ def begin(seen: Snapshot, spec: Spec) -> Decision:
 
 
 def next_attempt(run: Run) -> Run:
-    return run.replace(attempt=run.attempt + 1, loadgen_pod_uids=[], engine_pod_uid=None)
+    return run.replace(attempt=run.attempt + 1, loadgen_pod_uids=[], loadgen_silent_since=None, engine_pod_uid=None)
 
 
 def suspended(run: Run, seen: Snapshot) -> Run:

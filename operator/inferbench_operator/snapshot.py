@@ -38,7 +38,7 @@ class Snapshot:
     loadgen_pods: list[Json] = field(default_factory=list)  # by their index in the Job
     engine_pod: Json | None = None
     loadgen: LoadgenState | None = None  # of all pods as one; None unless all answered
-    loadgen_silent_s: float = 0
+    loadgen_silent_since: datetime | None = None
     refusal: str | None = None  # why a child could not be created
     refused_s: float = 0
     mount_failures: dict[str, str] = field(default_factory=dict)  # by the pod's name
@@ -47,6 +47,10 @@ class Snapshot:
     nodes_are_hidden: bool = False  # likewise; the operator may not list them
     endpoint_pods: list[Json] = field(default_factory=list)  # likewise
     exporters_by_node: dict[str, tuple[GpuSource, Json]] = field(default_factory=dict)  # likewise
+
+    @property
+    def loadgen_silent_s(self) -> float:
+        return (self.now - (self.loadgen_silent_since or self.now)).total_seconds()
 
     @property
     def all_pods(self) -> list[Json]:

@@ -1480,6 +1480,10 @@ spec:
                     items:
                       type: string
                     type: array
+                  loadgenSilentSince:
+                    format: date-time
+                    type: string
+                    description: Since when the load generator has not answered.
                   enginePodUid:
                     type: string
                     description: The engine's pod in this attempt.

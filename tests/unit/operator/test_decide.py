@@ -156,7 +156,7 @@ EVICTION = [{"type": "DisruptionTarget", "status": "True", "reason": "Preemption
         ({"engine_pod": engine(conditions=EVICTION, containerStatuses=exited("engine", 0))}, "PreemptionByScheduler"),
         ({"engine_pod": engine(phase="Failed", reason="Evicted", containerStatuses=exited("engine", 137))}, "Evicted"),
         ({"loadgen_pods": [loadgen(phase="Succeeded", containerStatuses=exited("loadgen", 0))]}, "PodLost"),
-        ({"loadgen": None, "loadgen_silent_s": 121}, "LoadgenSilent"),
+        ({"loadgen": None, "loadgen_silent_since": NOW - timedelta(seconds=121)}, "LoadgenSilent"),
         ({"loadgen": LoadgenState(ready=True, bound=True, failure=UNREACHABLE)}, "Unreachable"),
     ],
 )

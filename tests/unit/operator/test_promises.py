@@ -2,6 +2,7 @@
 
 import asyncio
 import random
+from datetime import timedelta
 from types import SimpleNamespace
 
 import httpx
@@ -161,6 +162,21 @@ async def test_passes_that_keep_hanging_free_the_gpu(world, monkeypatch):
                 await reconcile(Context(world, http, Image("inferbench"), ()), Memory(), "team", "test")
     world.tick()
     assert not world.all("Pod")
+
+
+@pytest.mark.parametrize(("answers_once", "disruptions"), [(False, ["LoadgenSilent"]), (True, [])])
+async def test_a_restart_of_the_operator_does_not_prolong_a_load_generators_silence(world, answers_once, disruptions):
+    async def hang_up(_request):
+        raise httpx.ReadTimeout("it is frozen")
+
+    await until_one_point_is_kept(world)
+    for handler in (hang_up, world.serve if answers_once else hang_up, hang_up):
+        async with httpx.AsyncClient(transport=httpx.MockTransport(handler)) as http:
+            await reconcile(Context(world, http, Image("inferbench"), ()), Memory(), "team", "test")
+        world.now += timedelta(seconds=61)
+    assert [each.reason for each in Status.model_validate(world.resource["status"]).run.disruptions] == disruptions
+    world.tick()
+    assert bool(world.all("Pod")) == answers_once
 
 
 async def test_a_measurement_that_is_stored_twice_is_not_counted_as_a_repeat(world):

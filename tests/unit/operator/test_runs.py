@@ -144,7 +144,7 @@ def test_the_gpu_is_freed_before_the_artifacts_are_written_and_finished_waits_fo
     [
         {"loadgen_pods": [], "loadgen": None},
         {"loadgen_pods": [loadgen(conditions=[])], "loadgen": None},
-        {"loadgen": None, "loadgen_silent_s": 121},
+        {"loadgen": None, "loadgen_silent_since": NOW - timedelta(seconds=121)},
         after(minutes=11),
         {"loadgen": IDLE.replace(artifacts=StoredArtifacts(url=URL, state="Failed", message="It is full."))},
     ],
