@@ -120,6 +120,7 @@ def at_rest(namespace: Namespace, operator: Namespace, count: int) -> dict[str, 
         "MiB of a scrape": len(later) / 2**20,
     }
     namespace.kubectl("delete", "ibench/new", "--cascade=foreground")
+    namespace.until_no_pods("new")  # or their end would wake the next operator
     scale(operator, 0)
     return figures
 
