@@ -16,10 +16,10 @@ from support.system import CACHE, ROOT, background, eventually, free_port
 
 
 @pytest.fixture(scope="session", autouse=True)
-def offline_hub():
-    """Tests invent model names, and the hub must not be asked for them."""
+def environment_of_children():
     with pytest.MonkeyPatch.context() as patch:
-        patch.setenv("HF_HUB_OFFLINE", "1")
+        patch.setenv("HF_HUB_OFFLINE", "1")  # tests invent model names
+        patch.setenv("PYTHONPATH", str(ROOT / "tests/integration/priority"), prepend=os.pathsep)
         yield
 
 
