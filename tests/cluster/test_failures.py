@@ -1,13 +1,14 @@
 """Failures with real kubelets: llama-server's own, the pod's own, and other engines' as the simulator replays them."""
 
 import json
+from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
 from inferbench_operator.pod_parts import RESTRICTED
 from support.failures import HARMLESS, LINES, SGLANG_WRAPPER, TGI_WRAPPER, TRITON_WRAPPER, VLLM_WRAPPER
 from support.kube import Namespace, conditions, measuring
-from support.specs import MODEL, NO_HUB, scenario, simulated
+from support.specs import MODEL, MODEST_LOADGEN, scenario, simulated
 
 OWN_IMAGE = "localhost/inferbench:dev"
 KEY = {"name": "llm", "key": "key"}
@@ -40,7 +41,7 @@ def saying(*lines):
 
 
 def failure_of(namespace, spec):
-    namespace.apply(NO_HUB | spec)
+    namespace.apply(MODEST_LOADGEN | spec)
     status = namespace.finished()
     assert (status["phase"], status["run"]["attempt"]) == ("Failed", 1)
     namespace.until_no_pods()
@@ -90,32 +91,32 @@ def test_an_engine_that_lingers_after_its_failure_is_not_waited_for(namespace):
     assert failure_of(namespace, simulated(args=args))["reason"] == "OutOfMemory"
 
 
-@pytest.mark.parametrize(
-    ("spec", "reason", "words"),
-    [
-        (with_engine(image="localhost/absent:1"), "ImagePullFailed", "localhost/absent:1"),
-        (with_engine(apiKeySecret=KEY), "SecretMissing", 'secret "llm" not found'),
-        (with_engine() | {"model": MODEL | {"cacheClaim": "cache"}}, "ClaimMissing", '"cache" not found'),
-        (
-            with_engine(
-                podTemplate={
-                    "spec": {"volumes": [{"name": "keys", "secret": {"secretName": "tls"}}]}
-                    | patched(volumeMounts=[{"name": "keys", "mountPath": "/keys"}])["spec"]
-                }
-            ),
-            "SecretMissing",
-            'secret "tls" not found',
+OF_PODS = [
+    (with_engine(image="localhost/absent:1"), "ImagePullFailed", "localhost/absent:1"),
+    (with_engine(apiKeySecret=KEY), "SecretMissing", 'secret "llm" not found'),
+    (with_engine() | {"model": MODEL | {"cacheClaim": "cache"}}, "ClaimMissing", '"cache" not found'),
+    (
+        with_engine(
+            podTemplate={
+                "spec": {"volumes": [{"name": "keys", "secret": {"secretName": "tls"}}]}
+                | patched(volumeMounts=[{"name": "keys", "mountPath": "/keys"}])["spec"]
+            }
         ),
-        (with_engine(podTemplate=patched(command=["vllm"])), "CommandNotFound", "executable file not found"),
-        (with_engine(type="vllm") | {"gpu": {}}, "PodSecurityViolation", "violates PodSecurity"),
-        (with_engine(args=["--startup-seconds=3600"], startupTimeout="1s"), "StartupTimeout", "within 1s"),
-        (with_engine(args=[*saying("KeyError: 7"), "--exit-status=3"]), "EngineCrashed", "status 3, for an unknown"),
-    ],
-    ids=["image", "key", "claim", "volume", "command", "security", "slow", "unknown"],
-)
-def test_the_pods_own_failures(namespace, spec, reason, words):
-    failure = failure_of(namespace, spec)
-    assert (failure["reason"], words in failure["message"]) == (reason, True), failure
+        "SecretMissing",
+        'secret "tls" not found',
+    ),
+    (with_engine(podTemplate=patched(command=["vllm"])), "CommandNotFound", "executable file not found"),
+    (with_engine(type="vllm") | {"gpu": {}}, "PodSecurityViolation", "violates PodSecurity"),
+    (with_engine(args=["--startup-seconds=3600"], startupTimeout="1s"), "StartupTimeout", "within 1s"),
+    (with_engine(args=[*saying("KeyError: 7"), "--exit-status=3"]), "EngineCrashed", "status 3, for an unknown"),
+]
+
+
+def test_the_pods_own_failures(cluster):
+    specs, namespaces = [spec for spec, _, _ in OF_PODS], [cluster.restricted_namespace() for _ in OF_PODS]
+    with ThreadPoolExecutor(4) as pool:  # three of them wait for ten seconds
+        for failure, (_, reason, words) in zip(pool.map(failure_of, namespaces, specs), OF_PODS, strict=True):
+            assert (failure["reason"], words in failure["message"]) == (reason, True), failure
 
 
 def test_keys_reach_both_pods_by_reference_and_never_the_status(namespace):

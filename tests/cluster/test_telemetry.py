@@ -6,7 +6,7 @@ import pytest
 
 from inferbench_core.measurement import decode
 from inferbench_operator.pod_parts import RESTRICTED
-from support.specs import MODEL, NO_HUB, scenario, simulated
+from support.specs import MODEL, MODEST_LOADGEN, scenario, simulated
 from support.system import stand_in_nvml
 
 STEADY = scenario(output_tokens=32, concurrency=[8], duration="15s", warmup="2s")
@@ -49,7 +49,7 @@ def test_an_endpoints_pods_are_found_by_their_labels(namespace, stand_in_exporte
     namespace.until(lambda status: status["phase"] == "Running", "server")
     selector = {"inferbench.dev/benchmark": "server", "inferbench.dev/role": "engine"}
     endpoint = {"url": f"http://{namespace.pod('engine', 'server')['status']['podIP']}:8000", "podSelector": selector}
-    spec = {"model": MODEL, "endpoint": endpoint, "cost": {"perGpuHour": 1}} | NO_HUB
+    spec = {"model": MODEL, "endpoint": endpoint, "cost": {"perGpuHour": 1}} | MODEST_LOADGEN
     namespace.apply(spec | {"scenarios": [scenario(concurrency=[2], duration="5s")]})
 
     status = namespace.finished()

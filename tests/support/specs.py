@@ -1,9 +1,13 @@
 """Specs to test with."""
 
 MODEL = {"name": "test-model"}
-# In a pod with no route out, the hub's client would try again for over 20 s.
-_OFFLINE = {"name": "loadgen", "env": [{"name": "HF_HUB_OFFLINE", "value": "1"}]}
-NO_HUB = {"loadgen": {"podTemplate": {"spec": {"containers": [_OFFLINE]}}}}
+# Several fit a node, and none spends 20 s on a hub that is out of reach.
+_MODEST = {
+    "name": "loadgen",
+    "resources": {"requests": {"cpu": "100m"}},
+    "env": [{"name": "HF_HUB_OFFLINE", "value": "1"}],
+}
+MODEST_LOADGEN = {"loadgen": {"podTemplate": {"spec": {"containers": [_MODEST]}}}}
 
 
 def scenario(

@@ -11,7 +11,7 @@ import psutil
 from inferbench_loadgen.artifacts.folder import folder_at
 from support.artifacts import assert_whole
 from support.kube import conditions, manifest, reason, uids
-from support.specs import scenario, simulated
+from support.specs import MODEST_LOADGEN, scenario, simulated
 from support.system import CACHE, eventually
 
 REQUESTS, OUTPUT_TOKENS, STEP_MS = 6, 20, 25
@@ -35,7 +35,6 @@ async def faulty(response, data):
 StreamResponse.write = faulty
 runpy.run_module("inferbench_simulator", run_name="__main__")
 """
-MODEST_LOADGEN = {"name": "loadgen", "resources": {"requests": {"cpu": "100m"}}}  # so that five fit a node
 MOMENTS = ("Pending", "Starting", "first point", "second point", "WritingArtifacts", "Finished")
 
 
@@ -69,7 +68,7 @@ class Trial:
         self.spec = simulated(points, args=["--step-ms", str(STEP_MS)], gpu={"model": gpu}, retries=10, require=[])
         container = {"name": "engine", "command": ["python", "-c", FAULTY_ENGINE, "engine"]}
         self.spec["engine"]["podTemplate"] = {"spec": {"containers": [container]}}
-        self.spec["loadgen"] = {"podTemplate": {"spec": {"containers": [MODEST_LOADGEN]}}}
+        self.spec |= MODEST_LOADGEN
         self.committed, self.engine_uids, self.flattery = {}, set(), []
 
     def apply(self, **changes):
