@@ -11,8 +11,8 @@ from typing import Literal, NamedTuple
 import click
 
 from inferbench_core import backlog, bisection
+from inferbench_core.load_spec import Search
 from inferbench_core.measurement import Measurement, Point, Rows, Totals
-from inferbench_core.scenario import Search
 from inferbench_loadgen import arrivals
 from inferbench_loadgen.tally import HOPELESS_SHARE
 

@@ -20,8 +20,8 @@ from inferbench_cli import notebook
 from inferbench_cli.main import main as inferbench
 from inferbench_core.measurement import Point
 from inferbench_core.protocol import Assignment
-from inferbench_core.scenario import Slo
 from inferbench_core.schema import Json
+from inferbench_core.slo_spec import Slo
 from inferbench_core.spec import API_VERSION
 from inferbench_loadgen import metrics as loadgen
 from inferbench_loadgen.telemetry.pages import GpuPage

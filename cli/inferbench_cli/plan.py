@@ -7,12 +7,14 @@ from inferbench_cli.table import printable
 from inferbench_core import launch, placement, search
 from inferbench_core.engine_spec import Gpu
 from inferbench_core.forecast import forecast
+from inferbench_core.load_spec import Load, Search
 from inferbench_core.manifest import Benchmark
 from inferbench_core.planning import least_seconds, most_measurements, resolve, search_seconds
 from inferbench_core.protocol import RunPlan
-from inferbench_core.scenario import Load, Scenario, Search, Workload
+from inferbench_core.scenario import Scenario
 from inferbench_core.schema import Json, seconds
 from inferbench_core.spec import Spec
+from inferbench_core.workload_spec import Workload
 from inferbench_operator import manifests, store
 from inferbench_operator.identity import Family, Owner, run_id
 from inferbench_operator.pod_parts import Image

@@ -11,7 +11,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from inferbench_core.scenario import Search
+from inferbench_core.load_spec import Search
 from inferbench_core.statistics import Floats, significant
 
 SPARE_MEASUREMENTS = 5  # beyond those of plain halving

@@ -10,10 +10,12 @@ from inferbench_core.answers import has_fixed_form
 from inferbench_core.bisection import CONFIRMATIONS
 from inferbench_core.engine_spec import Engine
 from inferbench_core.launch import default_image
+from inferbench_core.load_spec import Load
 from inferbench_core.measurement import Measurement, MeasurementError, Point
-from inferbench_core.scenario import Load, Scenario, Synthetic
+from inferbench_core.scenario import Scenario
 from inferbench_core.schema import LONGEST_DURATION, Json, seconds
 from inferbench_core.spec import Spec
+from inferbench_core.workload_spec import Synthetic
 
 DEFAULT_DURATION = "30s"
 MAX_DEFAULT_WARMUP_S = 30

@@ -5,8 +5,8 @@ from typing import Literal
 
 from inferbench_core import locations
 from inferbench_core.measurement import EngineSample, GpuSource, Point
-from inferbench_core.scenario import Slo
 from inferbench_core.schema import Json, Model
+from inferbench_core.slo_spec import Slo
 from inferbench_core.spec import Spec
 from inferbench_core.status import Failure, Status, StoredArtifacts
 

@@ -9,6 +9,7 @@ from pydantic import (
     BaseModel,
     BeforeValidator,
     ConfigDict,
+    Field,
     GetCoreSchemaHandler,
     GetJsonSchemaHandler,
     WithJsonSchema,
@@ -69,6 +70,15 @@ class Rule:
 
 def matches(pattern: str, message: str) -> Rule:
     return Rule(f"self.matches(r'^({pattern})$')", re.compile(pattern).fullmatch, message)
+
+
+def between(least: float, most: float) -> Rule:
+    """Not the schema's own bounds: the API server cuts a fraction off them when the value is whole."""
+    return Rule(
+        f"self >= {least} && self <= {float(most)}",
+        lambda value: least <= value <= most,
+        f"must be from {least} to {most}",
+    )
 
 
 def at_most_one(*fields: str) -> Rule:
@@ -136,3 +146,12 @@ _DurationText = Annotated[
 ]
 Duration = Annotated[_DurationText, _duration_from("1ms")]
 DurationOrZero = Annotated[_DurationText, _duration_from("0s")]
+Share = Annotated[
+    float,
+    Rule("self >= 0.0 && self <= 1.0", lambda share: 0 <= share <= 1, "must be from 0 to 1: write 99% as 0.99"),
+]
+Name = Annotated[
+    str,
+    Field(max_length=63),
+    matches("[a-z0-9]([-a-z0-9]*[a-z0-9])?", "must be lower-case letters, digits and dashes, such as long-prompts"),
+]

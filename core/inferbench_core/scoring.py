@@ -10,8 +10,9 @@ from inferbench_core import checks, usage
 from inferbench_core.evidence import Evidence
 from inferbench_core.measurement import Gaps, Measurement, Rows
 from inferbench_core.results import Goodput, RequestCounts, Result, Throughput, TokenCounts
-from inferbench_core.scenario import Scenario, Slo
+from inferbench_core.scenario import Scenario
 from inferbench_core.schema import microseconds
+from inferbench_core.slo_spec import Slo
 from inferbench_core.spec import Spec
 from inferbench_core.spread import spreads
 from inferbench_core.statistics import distribution_ms, gap_distribution_ms, quantiles, significant

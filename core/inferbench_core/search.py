@@ -5,9 +5,10 @@ from collections.abc import Sequence
 
 from inferbench_core import bisection
 from inferbench_core.bisection import Move, Trials, Tried
+from inferbench_core.load_spec import Search
 from inferbench_core.measurement import Measurement, Point
 from inferbench_core.results import SearchResult
-from inferbench_core.scenario import Scenario, Search
+from inferbench_core.scenario import Scenario
 from inferbench_core.scoring import passes
 from inferbench_core.spec import Spec
 

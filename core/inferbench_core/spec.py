@@ -11,9 +11,10 @@ from inferbench_core import lengths, locations, support
 from inferbench_core.engine_spec import LABEL_VALUE, Engine, Gpu, KeyReference, Labels, ModelSpec, ObjectReference
 from inferbench_core.gate_spec import Artifacts, Baseline, Requirements
 from inferbench_core.pod_template import check_template
-from inferbench_core.scenario import Repeats, Scenario, Slo
+from inferbench_core.scenario import Repeats, Scenario
 from inferbench_core.schedule import Schedule
 from inferbench_core.schema import Duration, Json, Rule, Section, matches
+from inferbench_core.slo_spec import Slo
 
 GROUP = "inferbench.dev"
 VERSION = "v1alpha1"

@@ -14,9 +14,10 @@ from inferbench_core.adapter import VLLM_DIALECT, MetricNames
 from inferbench_core.engines import ADAPTERS
 from inferbench_core.measurement import Measurement
 from inferbench_core.protocol import CORES_VARIABLE, Assignment, Exporter, Progress, Target
-from inferbench_core.scenario import Scenario, Slo
+from inferbench_core.scenario import Scenario
 from inferbench_core.schema import seconds
 from inferbench_core.scoring import with_good_count
+from inferbench_core.slo_spec import Slo
 from inferbench_core.spec import Spec
 from inferbench_loadgen import priority, requests
 from inferbench_loadgen.access import Access, access_to

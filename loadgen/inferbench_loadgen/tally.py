@@ -3,8 +3,8 @@
 import numpy as np
 from numpy.typing import NDArray
 
-from inferbench_core.scenario import Slo
 from inferbench_core.scoring import are_good
+from inferbench_core.slo_spec import Slo
 from inferbench_core.successes import Successes
 from inferbench_loadgen.wire import Reply, Report
 

@@ -8,7 +8,7 @@ from inferbench_cli.importing import benchmark, records
 from inferbench_cli.inputs import BadInputError
 from inferbench_cli.report import as_table
 from inferbench_cli.sources.options import slo_option
-from inferbench_core.scenario import Slo
+from inferbench_core.slo_spec import Slo
 from inferbench_loadgen.artifacts import layout
 from inferbench_loadgen.artifacts.folder import DiskFolder
 

@@ -9,7 +9,7 @@ from inferbench_cli.inputs import BadInputError
 from inferbench_cli.report import as_table
 from inferbench_cli.sources.options import loaded, places_options, slo_option
 from inferbench_cli.study import Study
-from inferbench_core.scenario import Slo
+from inferbench_core.slo_spec import Slo
 from inferbench_loadgen.artifacts import layout
 
 

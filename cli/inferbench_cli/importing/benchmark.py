@@ -20,9 +20,9 @@ from inferbench_core.manifest import Benchmark, parse_resource
 from inferbench_core.measurement import Measurement, Point, encode
 from inferbench_core.mistakes import ManifestError
 from inferbench_core.planning import resolve, spec_hash
-from inferbench_core.scenario import Slo
 from inferbench_core.schema import Json
 from inferbench_core.scoring import score
+from inferbench_core.slo_spec import Slo
 from inferbench_core.spec import API_VERSION, KIND
 from inferbench_core.status import Run, Status
 

@@ -11,7 +11,7 @@ from inferbench_cli.sources import Places, load
 from inferbench_cli.sources.rescoring import EXAMPLE, parse_slo
 from inferbench_cli.study import Study
 from inferbench_cli.table import printable
-from inferbench_core.scenario import Slo
+from inferbench_core.slo_spec import Slo
 
 slo_option = click.option(
     "--slo",

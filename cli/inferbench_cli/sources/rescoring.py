@@ -11,8 +11,9 @@ from inferbench_core.conditions import Finding
 from inferbench_core.measurement import Measurement, MeasurementError
 from inferbench_core.mistakes import ManifestError, validated
 from inferbench_core.planning import check_planned
-from inferbench_core.scenario import Scenario, Slo
+from inferbench_core.scenario import Scenario
 from inferbench_core.schema import Json
+from inferbench_core.slo_spec import Slo
 from inferbench_core.spec import Spec
 from inferbench_core.standing import scored
 from inferbench_core.status import Status

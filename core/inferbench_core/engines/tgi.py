@@ -1,5 +1,5 @@
 from inferbench_core.adapter import NO_CONFIG_FILE, Adapter, Dialect, Launch, LogLines, MetricNames, Setup
-from inferbench_core.scenario import MAX_CONCURRENCY
+from inferbench_core.load_spec import MAX_CONCURRENCY
 
 IMAGE = "ghcr.io/huggingface/text-generation-inference:3.3.5"
 

@@ -7,9 +7,10 @@ from inferbench_core import search
 from inferbench_core.measurement import Point
 from inferbench_core.planning import points
 from inferbench_core.protocol import Assignment
-from inferbench_core.scenario import Dataset, Scenario
+from inferbench_core.scenario import Scenario
 from inferbench_core.schema import seconds
 from inferbench_core.spec import Spec
+from inferbench_core.workload_spec import Dataset
 from inferbench_loadgen.errors import LoadgenError
 from inferbench_loadgen.sources.datasets import read_dataset
 from inferbench_loadgen.sources.traces import Trace, read_trace

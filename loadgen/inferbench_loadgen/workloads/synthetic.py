@@ -4,7 +4,7 @@ import functools
 from typing import NamedTuple
 
 from inferbench_core import lengths
-from inferbench_core.scenario import Synthetic
+from inferbench_core.workload_spec import Synthetic
 from inferbench_loadgen.workloads.prose import Prose, draws, shares
 from inferbench_loadgen.workloads.script import Ask, Script, from_user
 

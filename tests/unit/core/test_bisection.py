@@ -9,7 +9,7 @@ from types import SimpleNamespace
 import pytest
 
 from inferbench_core.bisection import Tried, budget, move
-from inferbench_core.scenario import Search
+from inferbench_core.load_spec import Search
 from support.system import ROOT
 
 models = SimpleNamespace(**runpy.run_path(str(ROOT / "benchmarks/searching.py")))

@@ -2,7 +2,7 @@
 
 import pytest
 
-from inferbench_core.scenario import Slo
+from inferbench_core.slo_spec import Slo
 from inferbench_loadgen.tally import Tally
 from inferbench_loadgen.wire import Report, Window
 from support.pipeline import at, failure, reply

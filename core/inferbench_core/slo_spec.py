@@ -1,0 +1,44 @@
+"""The SLO of the spec: the limits that a good request keeps, and how many must keep them."""
+
+from typing import Annotated, ClassVar
+
+from pydantic import Field
+
+from inferbench_core.schema import Duration, Rule, Section, Share, between, microseconds
+
+
+class Slo(Section):
+    ttft: Duration | None = None
+    """The longest time to first token that a good request may have, its `queueMs` included."""
+    tpot: Duration | None = None
+    """The longest time per output token that a good request may have."""
+    e2e: Duration | None = Field(None, alias="e2e")
+    """The longest end-to-end latency that a good request may have, its `queueMs` included."""
+    attainment: Share = 0.99
+    """The share of all requests, failures included, that must be good for a point to meet the SLO."""
+    rate: Annotated[float, between(0.001, 10_000_000)] | None = None
+    """The demand to size for, in requests a second. `status.capacity` says how many replicas it needs."""
+
+    rules: ClassVar = [
+        Rule(
+            "!has(self.attainment) || self.attainment == 0.99 || has(self.ttft) || has(self.tpot) || has(self.e2e)",
+            lambda slo: slo.attainment == 0.99 or slo.ttft or slo.tpot or slo.e2e,
+            "attainment needs a limit beside it: add ttft, tpot or e2e",
+        ),
+        Rule(
+            "!has(self.rate) || has(self.ttft) || has(self.tpot) || has(self.e2e)",
+            lambda slo: not slo.rate or slo.ttft or slo.tpot or slo.e2e,
+            "rate is the demand to serve within limits: add ttft, tpot or e2e",
+        ),
+    ]
+
+    @property
+    def limits(self) -> str:
+        """The same text for the same limits, however they were written."""
+        given = {"TTFT": self.ttft, "TPOT": self.tpot, "E2E": self.e2e}
+        return ", ".join(f"{name} {microseconds(limit) / 1000:.12g} ms" for name, limit in given.items() if limit)
+
+    @property
+    def objective(self) -> str:
+        """All that decides whether a point passes."""
+        return f"{self.limits} for {self.attainment * 100:.10g}% of requests"
