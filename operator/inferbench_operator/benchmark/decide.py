@@ -6,6 +6,7 @@ from dataclasses import replace
 from inferbench_core.deployment.topology import list_places
 from inferbench_core.measurement.records import Point
 from inferbench_core.planning.points import next_point, resolve, with_live_fields
+from inferbench_core.planning.warmups import shorten_warmup
 from inferbench_core.runs import lifecycle, spending, verdict
 from inferbench_core.schema import Json, seconds
 from inferbench_core.spec import schedule
@@ -123,6 +124,7 @@ def _advance_run(seen: Snapshot, status: Status, run: Run, spec: Spec) -> Decisi
         run = lifecycle.retry(run, cause, seen.now)
         message = f"{cause.message} Retry {lifecycle.count_retries(run)} of {spec.retries}."
         return report(run, Activity("Pending", ProgressReason.DISRUPTED, message))
+    point = shorten_warmup(seen.spec or spec, spec, point, seen.measurements, run.attempt)
     if growing.must_reduce(seen, run, spec):
         return report(growing.reduce(run, spec), growing.REDUCING)
     # While pods are being added, a refusal is of one of those, and only ends the growth.
