@@ -11,7 +11,7 @@ from inferbench_core.spec.scenario_spec import Request, Scenario
 from inferbench_core.spec.validation import parse_spec
 from inferbench_core.status.benchmark_status import Environment
 from inferbench_loadgen.points.recorder import Recorder
-from inferbench_loadgen.timing.worker_messages import Ending, Reply, Window, WorkerReport
+from inferbench_loadgen.timing.worker_messages import Ending, MergedRead, Reply, Window, WorkerReport
 from support.specs import MODEL, scenario
 
 NOW = datetime(2030, 1, 1, tzinfo=UTC)
@@ -25,6 +25,8 @@ def at(ms):
 def reply(sent_ms=0, after_ms=(100, 120, 140, 160, 180), tokens=None, stage="measured", **fields):
     """By default a TTFT of 100 ms, then a token each 20 ms, five in all."""
     stamps = array("q", [at(sent_ms + ms) for ms in after_ms])
+    if late_chunks := fields.get("late_chunks"):
+        fields.setdefault("merged_reads", [MergedRead(10**8, 10**8, late_chunks + 1)])
     return Reply(stage, at(sent_ms), stamps[-1], stamps.tobytes(), 10, tokens or len(stamps), **fields)
 
 
@@ -37,6 +39,11 @@ def measurement(replies, duration_ms=None, name="chat", concurrency=1, repeat=1,
     recorder = Recorder(point, Scenario(name=name, request=Request(stream=streamed)))
     recorder.add(WorkerReport(replies, Window(at(0), duration_ms and at(duration_ms)), ending=Ending(**ending)))
     return recorder.finish()
+
+
+def saturated(made):
+    """The same measurement from a load generator that read every reply too late."""
+    return made.replace(client=made.client.replace(bunched=made.totals.succeeded))
 
 
 def embedded(sent_ms=0, after_ms=50, inputs=4, input_tokens=400, **fields):
