@@ -448,7 +448,9 @@ ibench.spec.telemetry#c4905d: {says: 'telemetry.url points to an exporter, so te
 ibench.spec.telemetry.source: {type: string, enum: [auto, dcgm, amd, nvml, none], default: auto}
 ibench.spec.telemetry.url: {type: string, maxLength: 1024, rule: '#599e31'}
 ibench.spec.loadgen: {type: object}
+ibench.spec.loadgen#c93b14: {says: loadgen.maxReplicas must be at least loadgen.replicas}
 ibench.spec.loadgen.replicas: {type: integer, minimum: 1, maximum: 32, default: '1'}
+ibench.spec.loadgen.maxReplicas: {type: integer, minimum: 1, maximum: 32}
 ibench.spec.loadgen.podTemplate: {type: object}
 ibench.spec.artifacts: {type: object}
 ibench.spec.artifacts.url: {type: string, maxLength: 1024, rule: '#bc5151', required: true}
@@ -530,6 +532,15 @@ ibench.status.run.meter.partial: {type: boolean}
 ibench.status.run.loadgenPodUids: {type: array}
 ibench.status.run.loadgenPodUids[]: {type: string}
 ibench.status.run.loadgenSilentSince: {type: string, format: date-time}
+ibench.status.run.growth: {type: object}
+ibench.status.run.growth.pods: {type: integer, required: true}
+ibench.status.run.growth.processes: {type: integer, default: '0'}
+ibench.status.run.growth.wantedPods: {type: integer}
+ibench.status.run.growth.point: {type: string, required: true}
+ibench.status.run.growth.retries: {type: integer, default: '0'}
+ibench.status.run.growth.message: {type: string, required: true}
+ibench.status.run.growth.limit: {type: string}
+ibench.status.run.loadgenReduced: {type: boolean}
 ibench.status.run.enginePodUid: {type: string}
 ibench.status.run.serverPodUids: {type: object}
 ibench.status.run.serverPodUids.*: {type: string}
@@ -882,6 +893,7 @@ ibench.status.results[].spread.*.ci95[]: {type: number}
 ibench.status.results[].repeats: {type: integer, required: true}
 ibench.status.results[].simulated: {type: boolean}
 ibench.status.results[].estimated: {type: boolean}
+ibench.status.results[].itlShare: {type: number}
 ibench.status.results[].searchAnswer: {type: boolean}
 ibench.status.results[].seconds: {type: number, required: true}
 ibench.status.results[].peakConcurrency: {type: integer, required: true}
@@ -1311,6 +1323,8 @@ values.resources.claims: {type: array}
 values.nodeSelector: {type: object}
 values.tolerations: {type: array, default: []}
 values.tolerations[]: {type: object}
+values.metrics: {type: object}
+values.metrics.maxScrapeMiB: {type: integer, minimum: 1, default: 10}
 values.podMonitor: {type: object}
 values.podMonitor.enabled: {type: boolean, default: false}
 values.podMonitor.labels: {type: object}
@@ -1487,6 +1501,7 @@ inferbench_benchmark_info: {kind: gauge, labels: [benchmark, engine, gpu, model,
 inferbench_benchmark_measurements_done: {kind: gauge, labels: [benchmark, namespace, run]}
 inferbench_benchmark_measurements_planned: {kind: gauge, labels: [benchmark, namespace, run]}
 inferbench_benchmark_phase: {kind: gauge, labels: [benchmark, namespace, phase]}
+inferbench_benchmark_results_omitted: {kind: gauge, labels: [benchmark, namespace, reason, run]}
 inferbench_benchmark_run_energy_joules: {kind: gauge, labels: [benchmark, namespace, run, simulated]}
 inferbench_benchmark_run_finish_timestamp_seconds: {kind: gauge, labels: [benchmark, namespace, run]}
 inferbench_benchmark_run_start_timestamp_seconds: {kind: gauge, labels: [benchmark, namespace, run]}
@@ -1528,8 +1543,10 @@ inferbench_inputs_total: {kind: counter, labels: [benchmark, concurrency, namesp
 inferbench_itl_seconds: {kind: histogram, labels: [benchmark, concurrency, namespace, rate, scenario, simulated, speed]}
 inferbench_offered_load: {kind: gauge, labels: [benchmark, concurrency, namespace, rate, scenario, simulated, speed]}
 inferbench_operator_active_loops: {kind: gauge, labels: []}
+inferbench_operator_omitted_resources: {kind: gauge, labels: [part]}
 inferbench_operator_reconcile_duration_seconds: {kind: histogram, labels: []}
 inferbench_operator_reconciles_total: {kind: counter, labels: [outcome]}
+inferbench_operator_scrape_limit_bytes: {kind: gauge, labels: []}
 inferbench_output_tokens_total: {kind: counter, labels: [benchmark, concurrency, namespace, rate, scenario, simulated, speed]}
 inferbench_queue_seconds: {kind: histogram, labels: [benchmark, concurrency, namespace, rate, scenario, simulated, speed]}
 inferbench_replica_kv_cache_usage_ratio: {kind: gauge, labels: []}
@@ -1689,6 +1706,7 @@ frames.parts.queue_p90_ms: {dtype: Float64}
 frames.parts.queue_p95_ms: {dtype: Float64}
 frames.parts.queue_p99_ms: {dtype: Float64}
 frames.parts.queue_max_ms: {dtype: Float64}
+frames.parts.itl_share: {dtype: Float64}
 frames.parts.attainment: {dtype: Float64}
 frames.parts.good_requests_per_second: {dtype: Float64}
 frames.parts.good_output_tokens_per_second: {dtype: Float64}
@@ -1781,6 +1799,7 @@ frames.points.queue_p90_ms: {dtype: Float64}
 frames.points.queue_p95_ms: {dtype: Float64}
 frames.points.queue_p99_ms: {dtype: Float64}
 frames.points.queue_max_ms: {dtype: Float64}
+frames.points.itl_share: {dtype: Float64}
 frames.points.slo: {dtype: str}
 frames.points.slo_met: {dtype: boolean}
 frames.points.attainment: {dtype: Float64}

@@ -213,11 +213,11 @@ class LocalRun:
         same_setup.check_unchanged(self._output, self._earlier_environments, environment)
         same_setup.check_other_cells(self.spec, self.other_cells, environment)
         while point := next_point(self.spec, self._measurements):
+            run = self.status.run
+            assert run
             point = shorten_warmup(self._benchmark.spec, self.spec, point, self._measurements, run.attempt)
             if failure := self._meter.check_budget(point):
                 return failure
-            run = self.status.run
-            assert run
             assignment = growth.assign_next_try(self.spec, point, run)
             grown = run.growth if assignment.retry else None
             self._report(growth.describe_growth(grown) if grown else lifecycle.measuring_activity(point))
