@@ -249,6 +249,8 @@ class Generator:
     ) -> tuple[bool, LoadgenUse]:
         """Run the workers. Return whether the point can no longer meet the SLO of its search, and what sent it."""
         assert self._binding and self._tokenizer
+        most = len(spare_cores.list_allowed_cores())  # It may have grown on a larger machine than this one.
+        assignment = assignment.replace(min_processes=min(assignment.min_processes, most))
         traffic = await run_in_thread(self.traffic, scenario, assignment)
         checker = ReplyChecker(scenario, traffic.conversations, self._tokenizer.count)
         planned = planned_requests(traffic)

@@ -160,14 +160,19 @@ class SuiteCluster(TimedWorld):
                 life.pod["status"]["conditions"][0] |= {"status": "True", "lastTransitionTime": ready_at.isoformat()}
         for address, loadgen in self.loadgens.items():
             if loadgen.state.busy:
-                since = self.busy_since.setdefault((address, loadgen.state.point), self.now)
+                since = self.busy_since.setdefault((address, loadgen.state.point, loadgen.state.retry), self.now)
                 if (self.now - since).total_seconds() >= seconds(loadgen.plan.spec.scenarios[0].load.duration):
                     loadgen.state = loadgen.state.replace(busy=False, measured=True)
 
     async def serve(self, request):
         if loadgen := self.loadgens.get(request.url.host):
             replies = [reply()] * (loadgen.plan.spec.engine.max_sequences or 1)
-            self.measure = lambda point: encode(measurement(replies, 1000 * POINT_S, concurrency=point.concurrency))
+
+            def measure(point):
+                made = measurement(replies, 1000 * POINT_S, concurrency=point.concurrency)
+                return encode(loadgen.add_use(made) if self.saturates else made)
+
+            self.measure = measure
         return await super().serve(request)
 
     async def find(self, kind, namespace, labels="", fields="", **options):

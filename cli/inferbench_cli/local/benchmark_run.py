@@ -27,6 +27,7 @@ from inferbench_core.planning.points import next_point, resolve
 from inferbench_core.planning.warmups import shorten_warmup
 from inferbench_core.runs import growth, lifecycle, verdict
 from inferbench_core.schema import seconds
+from inferbench_core.spec.benchmark_spec import Loadgen
 from inferbench_core.status.benchmark_status import Environment, Failure, Status, StoredArtifacts
 from inferbench_core.status.conditions import Activity
 from inferbench_core.status.reasons import FailureReason, ProgressReason
@@ -51,7 +52,7 @@ class LocalRun:
             processes.check(local)
         resuming.locate_baseline(output, benchmark, machine)
         self._locate_artifacts(local.artifacts_url or "")
-        self.generator = Generator(benchmark.name, local, paths)
+        self.generator = Generator(benchmark.name, local.replace(loadgen=Loadgen()), paths)  # It is never several pods.
         gpus = local_gpus.find(local)
         self._gpu_variables = local_gpus.choose_variables(local, gpus)
         unused = list_unused_fields(benchmark.spec, has_known_gpu=bool(gpus.indices))
@@ -238,8 +239,7 @@ class LocalRun:
     def _grow(self, void: growth.VoidTry) -> str | None:
         """Add processes, so that the point is measured again. Return the reason if that cannot be done."""
         assert self.status.run
-        time_left = growth.TimeLeft(self._meter.seconds_left(), self._seconds_left())
-        grown = growth.grow_on_one_machine(self.spec, self.status.run, void, time_left)
+        grown = growth.grow_on_one_machine(self.spec, self.status.run, void, self._seconds_left())
         if isinstance(grown, str):
             return grown
         self.status = self.status.replace(run=self.status.run.replace(growth=grown))

@@ -40,7 +40,7 @@ IGNORED = {
     "engine.prefill.parallelism": ("expert",),
     "engine.prefill.gpu": ("nodeSelector", "exclusiveNode", "allocation"),
     "gpu": ("nodeSelector", "exclusiveNode", "allocation"),
-    "loadgen": ("replicas", "podTemplate"),
+    "loadgen": ("replicas", "maxReplicas", "podTemplate"),
 }
 IGNORED_IN_REQUEST = ("temperature", "jsonSchema", "extraBody", "sessionHeader")
 # These have an effect only if the simulator knows both the model's size and the card.

@@ -6,7 +6,6 @@ The engine's speed is not known before the run, so this is an estimate. `runs.gr
 import math
 from typing import NamedTuple
 
-from inferbench_core.schema import MAX_CONCURRENCY
 from inferbench_core.spec import lengths
 from inferbench_core.spec.benchmark_spec import Spec
 from inferbench_core.spec.scenario_spec import Scenario
@@ -41,6 +40,8 @@ class Demand(NamedTuple):
     tokens_per_second: float = 0
     requests_per_second: float = 0
     streams_mib: float = 0
+    assumption: str | None = None
+    """This says what was assumed of the engine's speed, if the rates depend on that."""
 
     @property
     def cores(self) -> float:
@@ -69,16 +70,26 @@ def _estimate_demand(scenario: Scenario) -> Demand:
         return Demand()
     shares = list(zip(scenario.shares, scenario.classes, strict=True))
     reply_s = sum(share * _assume_reply_seconds(each) for share, each in shares)
-    most_streams = min(load.max_in_flight or MAX_CONCURRENCY, load.requests or MAX_CONCURRENCY)
     if load.has_rate:
-        streams = (load.search.max if load.search else load.highest_rate) * reply_s
+        wanted_streams = (load.search.max if load.search else load.highest_rate) * reply_s
     else:
-        streams = load.search.max if load.search else max(load.concurrency or [1])
-    streams = min(streams, most_streams)
+        wanted_streams = load.search.max if load.search else max(load.concurrency or [1])
+    streams = min(wanted_streams, load.max_in_flight or math.inf, load.requests or math.inf)
     rate = streams / reply_s
     streamed_tokens = sum(share * _assume_output_tokens(each) for share, each in shares if each.request.stream)
     input_tokens = sum(share * _assume_input_tokens(each) for share, each in shares)
-    return Demand(rate * streamed_tokens, rate, streams * (STREAM_BYTES + BYTES_PER_INPUT_TOKEN * input_tokens) / 2**20)
+    return Demand(
+        tokens_per_second=rate * streamed_tokens,
+        requests_per_second=rate,
+        streams_mib=streams * (STREAM_BYTES + BYTES_PER_INPUT_TOKEN * input_tokens) / 2**20,
+        assumption=None if load.has_rate and streams == wanted_streams else _describe_assumed_speed(scenario),
+    )
+
+
+def _describe_assumed_speed(scenario: Scenario) -> str:
+    if all(each.is_pooling for each in scenario.classes):
+        return f"that a request takes {1000 * ASSUMED_POOLING_S:g} ms"
+    return f"that each reply gets {ASSUMED_TOKENS_PER_SECOND} tokens a second"
 
 
 def _assume_reply_seconds(each: Scenario) -> float:

@@ -4,6 +4,7 @@
 - Processes come first, as they need no new pod. Each step at most doubles the processes or the pods, so a run loses
   only a few tries, and later points keep the size.
 - A try that is not measured again is stored, void, with the reason in its `loadgen.limit`.
+- A budget voids no point. If it does not pay for another try, the run ends, and a higher one goes on at the new size.
 
 The only state is `status.run.growth`.
 """
@@ -35,13 +36,6 @@ class VoidTry(NamedTuple):
     seconds: float
 
 
-class TimeLeft(NamedTuple):
-    """How much longer the engine may run."""
-
-    in_budget_s: float = math.inf
-    in_timeout_s: float = math.inf
-
-
 def find_void_try(spec: Spec, measurement: Measurement) -> VoidTry | None:
     """Return what growth needs to know of a saturated measurement, or None if it should be stored as it is."""
     if not measurement.loadgen or not is_saturated(spec, measurement):
@@ -64,9 +58,9 @@ def assign_next_try(spec: Spec, point: Point, run: Run) -> Assignment:
     return assignment.replace(retry=count_retries(run, point), min_processes=run.growth.processes)
 
 
-def grow_in_cluster(spec: Spec, run: Run, void: VoidTry, time_left: TimeLeft) -> Growth | str:
-    """Return the next size, or the reason why there is none. Pods are only wanted until `add_pods` confirms them."""
-    if shortage := explain_lack_of_time(void.seconds, time_left):
+def grow_in_cluster(spec: Spec, run: Run, void: VoidTry, seconds_left: float) -> Growth | str:
+    """Return the next size, or the reason why there is none. Pods are only wanted until they have joined."""
+    if shortage := explain_lack_of_time(void.seconds, seconds_left):
         return shortage
     pods, slots = void.use.pods, _count_slots(spec, void.point)
     if grown := _add_processes(run, void, min(slots / pods, MAX_POD_PROCESSES)):
@@ -86,9 +80,9 @@ def grow_in_cluster(spec: Spec, run: Run, void: VoidTry, time_left: TimeLeft) ->
     return _continue_growth(run, void, message).replace(wanted_pods=wanted)
 
 
-def grow_on_one_machine(spec: Spec, run: Run, void: VoidTry, time_left: TimeLeft) -> Growth | str:
+def grow_on_one_machine(spec: Spec, run: Run, void: VoidTry, seconds_left: float) -> Growth | str:
     """Return the next size of a load generator that has no pods to add, or the reason why there is none."""
-    if shortage := explain_lack_of_time(void.seconds, time_left):
+    if shortage := explain_lack_of_time(void.seconds, seconds_left):
         return shortage
     slots = _count_slots(spec, void.point)
     if grown := _add_processes(run, void, slots):
@@ -101,23 +95,15 @@ def grow_on_one_machine(spec: Spec, run: Run, void: VoidTry, time_left: TimeLeft
     )
 
 
-def add_pods(growth: Growth, pods: int) -> Growth:
-    """Record that there are now this many pods, and that the point starts again on them."""
-    message = f"The load generator grew from {growth.pods} to {pods} pods, and measures {growth.point} again."
-    return growth.replace(pods=pods, wanted_pods=None, retries=growth.retries + 1, message=message)
-
-
 def describe_missing_pod(cause: str) -> str:
     """Return the limit of a run whose added pod did not come. `cause` is the rest of a sentence about that pod."""
     cause = cause[: MAX_LIMIT_CHARS // 2].rstrip(".")
     return f"It cannot grow, as a further pod {cause}. Make room for it, or lower the load."
 
 
-def explain_lack_of_time(point_s: float, time_left: TimeLeft) -> str | None:
-    """Say why a point of this length cannot be measured again, or return None if there is time for it."""
-    if time_left.in_budget_s <= point_s + RETRY_MARGIN_S:
-        return "It did not grow, as the budget does not pay for measuring the point again. Raise it, and run again."
-    if time_left.in_timeout_s <= point_s + RETRY_MARGIN_S:
+def explain_lack_of_time(point_s: float, seconds_left: float) -> str | None:
+    """Say why a point of this length cannot be measured again before the run's timeout, or return None if it can."""
+    if seconds_left <= point_s + RETRY_MARGIN_S:
         return "It did not grow, as the run has no time left to measure the point again."
     return None
 

@@ -78,7 +78,7 @@ def next_attempt(run: Run) -> Run:
         attempt=run.attempt + 1,
         loadgen_pod_uids=[],
         loadgen_silent_since=None,
-        growth=run.growth and run.growth.replace(wanted_pods=None),
+        growth=run.growth and run.growth.for_next_attempt(),
         engine_pod_uid=None,
         server_pod_uids={},
         endpoint_pods=None,

@@ -111,8 +111,8 @@ class Loadgen(SpecSection):
     """How many load generator pods share the load at first. Each starts with up to one process for each core that it
     requests."""
     max_replicas: Annotated[int, Field(ge=1, le=MAX_REPLICAS)] | None = None
-    """The most pods that the load generator grows to when a point saturates it. Default: twice `replicas`, and at
-    least 4."""
+    """The most pods that the load generator grows to when a point saturates it. Default: twice `replicas`, but at
+    least 4 and at most 32. `inferbench run` has no pods, and ignores this section."""
     pod_template: Annotated[Json, AfterValidator(lambda patch: check_template(patch, "loadgen"))] | None = None
     """A strategic merge patch for the load generator's Pod (`metadata` and `spec`). Its container is named
     `loadgen`."""

@@ -87,8 +87,8 @@ class Endpoint(SpecSection):
     headers: Annotated[list[Header], Field(max_length=16)] = []
     """More HTTP headers to send with each request."""
     pod_selector: Labels = {}
-    """The labels of the server's pods, in the benchmark's namespace. If they are given, those pods' GPUs are
-    sampled."""
+    """The labels of the server's pods, in the benchmark's namespace. If they are given, those pods' GPUs and
+    metrics are sampled, and `perPod` sends the load to them."""
     resource: ServingResource | None = None
     """The resource that deploys the server. The run waits until it has rolled out, and finds the server's pods from
     it. The chart's value `rbac.readKinds` must name its kind."""

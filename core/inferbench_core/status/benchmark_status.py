@@ -141,7 +141,8 @@ class Spend(Model):
     measuring_seconds: float = 0
     """The GPU-seconds of the stored points' measured periods."""
     other_seconds: float = 0
-    """The rest, such as last requests, pauses between points, points that were lost, and stopping."""
+    """The rest, such as last requests, pauses between points, points that were lost or that saturated the load
+    generator and were measured again, and stopping."""
 
 
 class Run(Model):

@@ -1,5 +1,7 @@
 """Defines what a status and a measurement record of the load generator's size."""
 
+from typing import Self
+
 from pydantic import Field, NonNegativeInt, PositiveInt
 
 from inferbench_core.schema import Model
@@ -11,17 +13,26 @@ class Growth(Model):
     pods: int
     """How many load generator pods share the load now."""
     processes: int = 0
-    """The fewest sending processes that each of them runs. It is absent until processes have been added."""
+    """The fewest sending processes that each pod runs, or 0 if none have been added."""
     wanted_pods: int | None = None
-    """How many pods there are to be, while the run waits for the added ones."""
+    """How many pods the run has asked for, while it waits for the added ones."""
     point: str
     """The last point that saturated the load generator."""
     retries: int = 0
-    """How many times that point has been started again."""
+    """How many times that point has been started again. This uses none of `spec.retries`."""
     message: str
     """How the load generator last grew, or why it could not."""
     limit: str | None = None
-    """Why the cluster gives this run no more pods."""
+    """Why the cluster gives this attempt no more pods."""
+
+    def with_pods(self, pods: int) -> Self:
+        """Record that there are now this many pods, and that the point starts again on them."""
+        message = f"The load generator grew from {self.pods} to {pods} pods, and measures {self.point} again."
+        return self.replace(pods=pods, wanted_pods=None, retries=self.retries + 1, message=message)
+
+    def for_next_attempt(self) -> Self:
+        """Start another attempt with the pods that were awaited. The cluster may have room for more by then."""
+        return (self.with_pods(self.wanted_pods) if self.wanted_pods else self).replace(limit=None)
 
 
 class LoadgenUse(Model):

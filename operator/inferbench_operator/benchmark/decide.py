@@ -128,7 +128,7 @@ def _advance_run(seen: Snapshot, status: Status, run: Run, spec: Spec) -> Decisi
     if growing.must_reduce(seen, run, spec):
         return report(growing.reduce(run, spec), growing.REDUCING)
     # While pods are being added, a refusal is of one of those, and only ends the growth.
-    established = replace(seen, refusal=None) if run.growth and run.growth.wanted_pods else seen
+    established = replace(seen, refusal=None) if growing.awaits_pods(run) else seen
     if failure := retry_or_fail.find_failure(established, spec) or budget.find_shortfall(seen, run, spec, point):
         return finish(failure)
     if change := endpoint_pods.find_stale_target(seen, run, point):
@@ -137,6 +137,8 @@ def _advance_run(seen: Snapshot, status: Status, run: Run, spec: Spec) -> Decisi
 
     run = group_start.update_run(seen, spec, _record_pods(seen, spec, run))
     run, growth_activity, growth_actions, limit = growing.take_step(seen, run, spec, point)
+    if growing.awaits_pods(run) and (failure := spending.check_budget(run.meter, spec, point, seen.time)):
+        return finished_run.conclude(seen, status.replace(run=run), spec, failure)
     if growth_activity:
         return report(run, growth_activity, growth_actions)
     activity, actions = next_step(seen, run, spec, point, seconds_left)

@@ -9,6 +9,7 @@ import hashlib
 
 from inferbench_core.deployment import rollouts
 from inferbench_core.measurement.records import Point
+from inferbench_core.runs import growth
 from inferbench_core.spec.benchmark_spec import Spec
 from inferbench_core.status.benchmark_status import EndpointPods, Failure, Run
 from inferbench_core.status.conditions import Activity
@@ -59,7 +60,9 @@ def note_change(seen: Snapshot, spec: Spec, run: Run) -> Run:
 
 def find_stale_target(seen: Snapshot, run: Run, point: Point) -> Failure | None:
     """Return the change that calls for another attempt, once the point that it fell into is stored."""
-    if not run.endpoint_pods or not run.endpoint_pods.change or not seen.loadgen or seen.loadgen.point == point:
+    if not run.endpoint_pods or not run.endpoint_pods.change or not seen.loadgen:
+        return None
+    if seen.loadgen.point == point and seen.loadgen.retry >= growth.count_retries(run, point):
         return None
     return Failure(reason=FailureReason.SERVER_CHANGED, message=run.endpoint_pods.change)
 

@@ -22,7 +22,7 @@ from inferbench_core.spec.benchmark_spec import Spec
 from inferbench_core.status.benchmark_status import Run
 from inferbench_core.status.conditions import Activity
 from inferbench_core.status.reasons import ProgressReason
-from inferbench_operator.benchmark import budget, deployment_pods, pod_status
+from inferbench_operator.benchmark import deployment_pods, pod_status
 from inferbench_operator.benchmark.snapshot import Action, BindCandidate, Candidate, Create, Snapshot
 from inferbench_operator.manifests import pod_parts
 from inferbench_operator.manifests.loadgen_job import build_added_job, choose_resources
@@ -45,9 +45,13 @@ class GrowthStep(NamedTuple):
     """If this is set, the saturated try is to be stored, with this as the reason."""
 
 
+def awaits_pods(run: Run) -> bool:
+    return bool(run.growth and run.growth.wanted_pods)
+
+
 def take_step(seen: Snapshot, run: Run, spec: Spec, point: Point) -> GrowthStep:
     """Go on with the growth that is under way, or answer a saturated try."""
-    if run.growth and run.growth.wanted_pods:
+    if awaits_pods(run):
         return _await_candidates(seen, run, spec, point)
     void, loadgen = seen.void_try, seen.loadgen
     if not (void and loadgen and loadgen.measured and void.point == point == loadgen.point):
@@ -56,7 +60,7 @@ def take_step(seen: Snapshot, run: Run, spec: Spec, point: Point) -> GrowthStep:
         return GrowthStep(run)
     if run.endpoint_pods and run.endpoint_pods.change:
         return GrowthStep(run, limit=SERVER_CHANGED)
-    grown = growth.grow_in_cluster(spec, run, void, _find_time_left(seen, run, spec))
+    grown = growth.grow_in_cluster(spec, run, void, lifecycle.seconds_left(run, spec, seen.now))
     if isinstance(grown, str):
         return GrowthStep(run, limit=grown)
     return GrowthStep(run.replace(growth=grown), growth.describe_growth(grown))
@@ -64,7 +68,7 @@ def take_step(seen: Snapshot, run: Run, spec: Spec, point: Point) -> GrowthStep:
 
 def list_unneeded_jobs(seen: Snapshot, run: Run) -> list[Json]:
     """Return the Jobs of the candidates that have not joined and are no longer waited for."""
-    if run.growth and run.growth.wanted_pods and not run.finished_at:
+    if awaits_pods(run) and not run.finished_at:
         return []
     return [
         each.job for each in seen.candidates if not (each.pod and each.pod["metadata"]["uid"] in run.loadgen_pod_uids)
@@ -81,10 +85,10 @@ def must_reduce(seen: Snapshot, run: Run, spec: Spec) -> bool:
     if seen.refusal:
         return bool(re.search(r"\b(cpu|memory)\b" + (r"|\bpods=" if has_grown else ""), seen.refusal))
     patience_s = min(seen.timeouts.loadgen_growth_s, seconds(spec.pending_timeout) / 2)
-    return any(
-        _lacks_room(pod) and (seen.now - pod_status.created_at(pod)).total_seconds() > patience_s
-        for pod in seen.attempt_pods
-    )
+    stuck = list(filter(_lacks_room, seen.attempt_pods))
+    if has_grown:  # a pod may also wait for a claim that only one node can mount, or for a queue
+        stuck += [pod for pod in seen.loadgen_pods if not pod_status.is_running(pod)]
+    return any((seen.now - pod_status.created_at(pod)).total_seconds() > patience_s for pod in stuck)
 
 
 def reduce(run: Run, spec: Spec) -> Run:
@@ -107,7 +111,7 @@ def _await_candidates(seen: Snapshot, run: Run, spec: Spec, point: Point) -> Gro
     assert run.growth and run.growth.wanted_pods
     wanted, given_up = run.growth.wanted_pods, run.growth.replace(wanted_pods=None)
     point_s = seen.void_try.seconds if seen.void_try else spending.least_seconds(spec, point)
-    why_not = growth.explain_lack_of_time(point_s, _find_time_left(seen, run, spec))
+    why_not = growth.explain_lack_of_time(point_s, lifecycle.seconds_left(run, spec, seen.now))
     if run.endpoint_pods and run.endpoint_pods.change:
         why_not = SERVER_CHANGED
     if run.growth.point != str(point):
@@ -133,7 +137,7 @@ def _await_candidates(seen: Snapshot, run: Run, spec: Spec, point: Point) -> Gro
     joined = [each.pod["metadata"]["uid"] for each in seen.candidates if each.pod and not _explain_failure(seen, each)]
     if not joined:
         return _give_up(run.replace(growth=given_up.replace(limit=limit)), str(limit))
-    grown = growth.add_pods(run.growth, run.growth.pods + len(joined)).replace(limit=limit)
+    grown = run.growth.with_pods(run.growth.pods + len(joined)).replace(limit=limit)
     run = run.replace(growth=grown, loadgen_pod_uids=[*run.loadgen_pod_uids, *joined])
     return GrowthStep(run, growth.describe_growth(grown))
 
@@ -173,9 +177,6 @@ def _explain_failure(seen: Snapshot, candidate: Candidate) -> str | None:
     if (state and state.ready) or (seen.now - pod_status.created_at(candidate.job)).total_seconds() <= limit_s:
         return None
     if pod and not pod_status.is_running(pod):
-        return f"did not start within {limit_s:g} s. It {pod_status.explain_wait(pod).description}"
+        wait = pod_status.explain_wait(pod, seen.mount_failure(pod))
+        return f"did not start within {limit_s:g} s. It {wait.description}"
     return f"was not ready within {limit_s:g} s"
-
-
-def _find_time_left(seen: Snapshot, run: Run, spec: Spec) -> growth.TimeLeft:
-    return growth.TimeLeft(budget.find_time_left(seen), lifecycle.seconds_left(run, spec, seen.now))

@@ -281,7 +281,8 @@ async def _add_attempt(context: Context, seen: Snapshot, spec: Spec, memory: Mem
 
 async def _add_mount_failures(kube: Kube, seen: Snapshot) -> Snapshot:
     """Add why a pod's volume cannot be mounted, which Kubernetes reports only in an Event."""
-    waiting = [pod["metadata"] for pod in seen.attempt_pods if pod_status.is_awaiting_volumes(pod)]
+    pods = [*seen.attempt_pods, *(each.pod for each in seen.candidates if each.pod)]
+    waiting = [pod["metadata"] for pod in pods if pod_status.is_awaiting_volumes(pod)]
     lists = await gather_all(
         kube.find("Event", seen.owner.namespace, fields=f"involvedObject.uid={metadata['uid']},reason=FailedMount")
         for metadata in waiting

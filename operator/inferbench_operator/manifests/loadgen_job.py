@@ -69,12 +69,12 @@ def choose_resources(spec: Spec, size: PodSize | None = None) -> Json:
     written = written if isinstance(written, dict) else {}
     for name, amount in requests.items():
         with contextlib.suppress(LookupError, TypeError, ValueError):  # the API server reports those
-            requests[name] = min(amount, written["limits"][name], key=_parse_quantity)
+            requests[name] = min(amount, written["limits"][name], key=parse_quantity)
     # No CPU limit: throttling would stall the timing loop.
     return merge({"requests": requests, "limits": {"memory": "4Gi"}}, written)
 
 
-def _parse_quantity(quantity: object) -> float:
+def parse_quantity(quantity: object) -> float:
     """Return the value of a Kubernetes quantity such as `500m` or `4Gi`. Raise ValueError if it is none."""
     text = str(quantity)
     suffix = next((each for each in _FACTORS if text.endswith(each)), "")

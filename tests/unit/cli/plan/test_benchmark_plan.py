@@ -1,3 +1,5 @@
+import pytest
+
 from inferbench_cli.plan import benchmark_plan
 from inferbench_core.manifest import Benchmark
 from inferbench_core.spec.validation import parse_spec
@@ -78,10 +80,27 @@ def test_a_plan_says_if_another_gpu_model_has_no_price_of_its_own():
 
 
 def test_a_plan_shows_the_load_generators_size_and_what_it_rests_on():
-    assert line(APART, "Load generator").endswith(
-        "1 pod with cpu 500m and memory 512Mi, and up to 4 if a point saturates it"
-    )
     large = APART | {"scenarios": [scenario(output_tokens=250, rate=[4000], maxInFlight=10_000)]}
-    assert "cpu 4000m" in line(large, "Load generator")
-    assert line(large, "needs") == "needs about 10.0 cores, for 500,000 streamed tokens and 2,000 requests a second"
-    assert "loadgen.replicas: 3" in line(large, "consider")
+    assert "1 pod that requests cpu 4000m" in line(large, "Load generator")
+    assert line(large, "needs").endswith("cores in all, for 500,000 streamed tokens and 2,000 requests a second")
+    assert line(large, "assuming") == "assuming that each reply gets 50 tokens a second"
+
+
+def with_cpu(**resources):
+    return {"podTemplate": {"spec": {"containers": [{"name": "loadgen", "resources": resources}]}}}
+
+
+@pytest.mark.parametrize(
+    ("loadgen", "advice"),
+    [
+        ({}, "loadgen.replicas: 5, as"),
+        ({"maxReplicas": 2}, "loadgen.replicas: 5 and a maxReplicas of at least that"),
+        (with_cpu(requests={"cpu": 8}), "loadgen.replicas: 3, as"),
+        (with_cpu(limits={"cpu": "500m"}), "even 32 such pods are too few"),
+        ({"replicas": 5}, None),
+    ],
+)
+def test_a_plan_says_how_many_pods_a_million_tokens_a_second_take(loadgen, advice):
+    million = APART | {"scenarios": [scenario(output_tokens=250, rate=[4000])], "loadgen": loadgen}
+    assert "1,000,000 streamed tokens" in line(million, "needs")
+    assert advice in line(million, "consider") if advice else "consider" not in "".join(lines(million))

@@ -34,7 +34,8 @@ def test_a_plan_shows_each_class_and_stage():
         "  Points       2 stages at a mean rate of 7.5 a second, poisson arrivals; each 2m after 30s of warm-up",
         "  Stages       5 for 1m, then a ramp to 15 over 1m",
         "  SLO          that of each class; sized for 40 requests a second",
-        "Load generator 1 pod with cpu 500m and memory 512Mi, and up to 4 if a point saturates it",
+        "Load generator 1 pod that requests cpu 500m and memory 512Mi; "
+        "it grows to at most 4 pods if a point saturates it",
         "Measurements   1",
         "Likely         0:02:44",
     ]

@@ -71,6 +71,19 @@ async def test_a_run_waits_for_the_rollout_and_says_what_for(world):
     assert (changes(world), world.status.environment.gpu_count) == ([None, None], 2)
 
 
+async def test_a_saturated_point_is_not_tried_again_on_pods_that_have_changed_since(world):
+    reach(world, **SELECTOR)
+    world.spare_processes, world.saturates = 1, lambda given: given.point.concurrency > 1 and not given.min_processes
+    for _ in range(20):
+        await operate(world, passes=2)
+        if world.status.run.growth:
+            break
+    assert [each.state.retry for each in world.loadgens.values()] == [0]
+    world.endpoint_pods = [server(1), server(3)]
+    await operate(world, passes=30)
+    assert (changes(world), world.status.run.attempt) == ([None, None], 2)
+
+
 async def test_a_kind_that_the_operator_may_not_read_fails_the_run_before_any_pod_starts(world):
     reach(world, **RESOURCE)
     world.serving_resource = ApiError(403, "forbidden")

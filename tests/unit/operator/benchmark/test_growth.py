@@ -149,11 +149,53 @@ async def test_waiting_for_a_pod_ends_in_time_to_store_the_void_try(world):
     assert world.status.phase == "Succeeded" and "no time left" in saturation(world)[0]
 
 
-async def test_a_budget_that_does_not_pay_for_another_try_keeps_the_void_one(world):
-    begin(world, concurrency=[8], gpu={"model": "A30"}, budget={"gpuHours": 10 / 3600})
+@pytest.mark.parametrize(("spare_processes", "size"), [(0, (2, 1, 1)), (1, (1, 2, 1))])
+async def test_a_budget_that_does_not_pay_for_another_try_voids_no_point(world, spare_processes, size):
+    begin(world, gpu={"model": "A30"}, budget={"gpuHours": 100 / 3600})
+    world.edit(scenarios=[scenario(concurrency=[8], duration="60s", warmup="0s")])
+    world.spare_processes, world.saturates = spare_processes, lambda given: given.pods + given.min_processes < 2
+    await run_until(world, lambda: any(each.state.point for each in world.loadgens.values()))
+    world.now += timedelta(seconds=60)
     await run_until(world)
-    assert (world.status.phase, growth(world)) == ("Succeeded", None)
-    assert "the budget does not pay" in saturation(world)[0]
+    assert (world.status.failure.reason, stored(world)) == ("BudgetSpent", [])
+    world.edit(budget={"gpuHours": 1})
+    await run_until(world)
+    assert (world.status.phase, sizes(world), saturation(world)) == ("Succeeded", [size], [None])
+
+
+async def test_a_run_that_is_suspended_while_it_waits_for_a_pod_resumes_with_that_pod(world):
+    begin(world, concurrency=[8])
+    world.has_room = lambda pod: not is_added(pod)
+    await run_until(world, lambda: added_pods(world))
+    for suspend in (True, False):
+        world.edit(suspend=suspend)
+        await run_until(world)
+    assert (sizes(world), world.status.holds("Valid")) == ([(2, 1, 1)], True)
+
+
+async def test_another_attempt_asks_again_for_pods_that_the_cluster_refused(world):
+    begin(world)
+    await run_until(world, lambda: world.status.results)
+    world.refusing = "Job"
+    await run_until(world, lambda: len(world.status.results) == 2)
+    world.refusing = None
+    world.remove(world.servers["engine-0"])
+    await run_until(world)
+    assert sizes(world) == [(1, 1, 0), (1, 1, 0), (2, 1, 1)]
+
+
+async def test_an_attempt_whose_grown_pods_cannot_all_start_falls_back_to_the_first(world):
+    begin(world)
+    await run_until(world, lambda: len(world.status.results) == 2)
+    world.has_room = lambda pod: not pod["metadata"]["name"].endswith("-more")
+    world.remove(*added_pods(world))
+    await run_until(world, lambda: any(not world.has_room(pod) for pod in world.all("Pod")))
+    for pod in world.all("Pod"):
+        if not world.has_room(pod):  # it has a node, which cannot mount its claim
+            pod["spec"]["nodeName"], pod["status"]["conditions"] = "other", []
+    world.now += WAIT
+    await run_until(world)
+    assert (world.status.run.attempt, world.status.holds("Valid")) == (3, True)
 
 
 async def test_the_pods_of_an_earlier_version_are_not_asked_to_grow(world):

@@ -57,6 +57,19 @@ async def test_a_cell_that_was_cut_short_goes_on(suite, later):
     assert_all_is_counted(suite)
 
 
+async def test_cells_that_grow_keep_the_budget_and_one_that_it_cuts_short_goes_on_at_its_new_size(suite):
+    suite.saturates = lambda given: given.point.concurrency > given.pods
+    suite.edit(matrix=TWO, budget=hours(2.5))
+    await suite.run_until()
+    assert reasons(suite) == ["Succeeded", "BudgetSpent"] and suite.spent() <= 2.5 * CELL_S
+    suite.edit(budget=hours(9))
+    await suite.run_until()
+    runs = [cell["status"]["run"] for cell in suite.cells.values()]
+    assert [(run["attempt"], run["growth"]["pods"], run["growth"]["retries"]) for run in runs] == [(1, 2, 1), (2, 2, 1)]
+    assert "ClientSaturated" not in str(suite.cells) and reasons(suite) == ["Succeeded"] * 2
+    assert_all_is_counted(suite)
+
+
 async def test_a_cheaper_cell_is_measured_after_one_that_does_not_fit(suite):
     suite.edit(matrix=[axis("gpus", "gpu.count", 8, 1)], budget=hours(2))
     await suite.run_until()
