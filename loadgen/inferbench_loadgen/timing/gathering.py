@@ -5,8 +5,9 @@ short of CPU times the gaps of a random share of its requests, and reads the oth
 
 - A request is in the share by a draw of its own, and each gap that is timed stands for `weight` gaps. The weight
   changes only between two gaps, so long gaps are as likely to be timed as short ones.
-- The first two arrivals and the last few of every reply are read by themselves, which keeps TTFT, TPOT and E2E exact.
-  That needs the reply's length, so only replies that are told to ignore EOS are gathered.
+- Every reply is read chunk by chunk until two of its tokens have arrived apart, and again for its last few. That keeps
+  TTFT, TPOT and E2E exact. It needs the reply's length, so only replies that are told to ignore EOS are gathered.
+- A mark counts bytes, and chunks differ in size. So a mark assumes the smallest size that the class's chunks have had.
 - A reply may still end after fewer chunks than it has tokens: it may fail, or have several tokens in a chunk. Each
   class therefore stops gathering before the point at which its recent replies ended.
 - All gathered streams are read on each second of the window and at its end. That finds a reply which ended
@@ -42,6 +43,7 @@ MIN_TAIL_CHUNKS = 2
 # Gathering would hide a buffer, so it begins only after a small read that came apart from the first one.
 MIN_START_NS = 1_000_000
 MAX_START_CHUNKS = 16
+MIN_SIZED_CHUNKS = 4  # a gathered read of fewer says little about the size of its class's chunks
 
 REPLIES_PER_SURPRISE = 256  # at most about one reply in so many ends before its class stops gathering
 SHORTFALL_MARGIN = 1.5
@@ -62,6 +64,7 @@ class Reading:
     draw: float  # its gaps are timed as long as this is below 1 / weight
     weight: int = 1
     mark_bytes: int = 1  # the socket is readable once it holds this much
+    first_token_ns: int = 0  # the stamp of the first read after which it was known to have a token
     read_ns: int = 0  # when it was last read, if it is being gathered
     chunk_bytes: int = 0  # the mean size of a chunk in the last read
 
@@ -127,6 +130,7 @@ class Gatherer:
         self.saved_reads = 0
         self._weights = [1] * classes
         self._shortfalls = [Shortfalls() for _ in range(classes)]
+        self._least_chunk_bytes = [0] * classes  # the lowest mean size in any gathered read, or 0 before the first
         self._draw = random.Random(seed).random
 
     def begin(self, class_index: int, forced_tokens: int, deadline_ns: int) -> Reading | None:
@@ -139,7 +143,7 @@ class Gatherer:
             shortfalls.streams = streams
         before = self._weights
         self._weights = [
-            max(weight, _choose_weight(streams)) if self.pressure.is_on and shortfalls.safe_share > 0 else 1
+            _choose_weight(streams, weight) if self.pressure.is_on and shortfalls.safe_share > 0 else 1
             for weight, streams, shortfalls in zip(before, streams_by_class, self._shortfalls, strict=True)
         ]
         return any(new > old for new, old in zip(self._weights, before, strict=True))
@@ -151,6 +155,8 @@ class Gatherer:
         """
         if stream.is_ending:
             return 0
+        if not reading.first_token_ns and stream.has_tokens:
+            reading.first_token_ns = stream.chunk_ns[-1]
         if read_chunks:
             reading.weight = weight = max(reading.weight, self._weights[reading.class_index])
             is_timed = reading.draw * weight < 1
@@ -159,16 +165,18 @@ class Gatherer:
                 return 0
             reading.chunk_bytes = read_bytes // read_chunks
         if reading.mark_bytes > 1:
-            self.saved_reads += read_chunks - 1
-        elif not 0 < read_chunks <= MAX_START_CHUNKS or stream.chunk_ns[-1] - stream.chunk_ns[0] < MIN_START_NS:
+            self._count_gathered_read(reading, read_chunks)
+        elif not (0 < read_chunks <= MAX_START_CHUNKS and _has_tokens_apart(reading, stream)):
             return 1
         if read_bytes > 1.5 * MAX_MARK_BYTES:  # the socket may hold more than this read took
             return 1
         chunks = self._count_safe_chunks(reading, stream)
         if chunks < 2 or reading.deadline_ns - now_ns < 2 * SWEEP_NS:
             return 0
-        # Later chunks may be smaller than these, so a mark leaves out their text, and some more.
-        least_bytes = max(reading.chunk_bytes - stream.text_chars // len(stream.chunk_ns), 1)
+        # The chunk that began the gathering may be unusually large, as the one that names a tool call is.
+        chunk_bytes = min(reading.chunk_bytes, self._least_chunk_bytes[reading.class_index] or reading.chunk_bytes // 2)
+        # Later chunks may be smaller still, so a mark leaves out their text, and some more.
+        least_bytes = max(chunk_bytes - stream.text_chars // len(stream.chunk_ns), 1)
         return min((chunks - chunks // 32) * least_bytes, MAX_MARK_BYTES)
 
     def learn(self, reading: Reading, stream: Stream, reply: Reply) -> bool:
@@ -177,10 +185,19 @@ class Gatherer:
             return False
         if stream.stamps.weight and not reply.late_chunks and chunks > MAX_STEP_CHUNKS * len(set(stream.chunk_ns)):
             chunks = 0
+        if reply.summary_chunks:  # TPOT starts after these, and only the usage at the end may show that
+            chunks = 0
         shortfalls = self._shortfalls[reading.class_index]
         before = shortfalls.safe_share
         shortfalls.add(1 - chunks / reading.tokens)
-        return shortfalls.safe_share < before
+        # A sweep is costly, and is not needed for a reply that ended within the margin.
+        return shortfalls.safe_share < before and chunks < before * reading.tokens
+
+    def _count_gathered_read(self, reading: Reading, chunks: int) -> None:
+        self.saved_reads += chunks - 1
+        least_bytes = self._least_chunk_bytes[reading.class_index]
+        if chunks >= MIN_SIZED_CHUNKS and not 0 < least_bytes <= reading.chunk_bytes:
+            self._least_chunk_bytes[reading.class_index] = reading.chunk_bytes
 
     def _count_safe_chunks(self, reading: Reading, stream: Stream) -> int:
         """Return how many more chunks can arrive before the end of the reply may be near."""
@@ -192,9 +209,17 @@ class Gatherer:
         return int(reading.tokens * shortfalls.safe_share) - tail - arrived
 
 
-def _choose_weight(streams: int) -> int:
-    """Return a power of two, so that the weight seldom changes while the load builds up."""
-    return min(1 << max(streams // MIN_TIMED_STREAMS, 1).bit_length() - 1, MAX_WEIGHT)
+def _has_tokens_apart(reading: Reading, stream: Stream) -> bool:
+    return 0 < reading.first_token_ns <= stream.chunk_ns[-1] - MIN_START_NS
+
+
+def _choose_weight(streams: int, weight: int) -> int:
+    """Return a power of two. So that it seldom changes, it falls only once half of the timed streams are gone."""
+    while weight < MAX_WEIGHT and streams >= 2 * weight * MIN_TIMED_STREAMS:
+        weight *= 2
+    while weight > 1 and 2 * streams < weight * MIN_TIMED_STREAMS:
+        weight //= 2
+    return weight
 
 
 def find_next_sweep_ns(now_ns: int, window: Window) -> int:

@@ -28,6 +28,11 @@ class Output:
         self._has_summary = False
         self._finish_had_empty_text = False
 
+    @property
+    def is_only_summary(self) -> bool:
+        """Return whether a summary of the reasoning has arrived, and nothing of the answer."""
+        return self._has_summary and not self.texts
+
     def add(self, event: Event, stamp_ns: int) -> None:
         text, other, usage = event.text, event.other_output, event.usage
         if text or other is not None:

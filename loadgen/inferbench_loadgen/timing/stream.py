@@ -57,6 +57,11 @@ class Stream:
         """Return whether the server has finished or failed the reply, though more of the response may follow."""
         return bool(self._output.finish_ns or self._failure)
 
+    @property
+    def has_tokens(self) -> bool:
+        """Return whether a chunk has arrived that is sure to be a token, unlike an empty one or a summary."""
+        return bool(self.text_chars) and not self._output.is_only_summary
+
     def take_token(self, data: bytes, stamp_ns: int) -> bool:
         """Take a read that is one whole HTTP chunk with one event of plain text, as nearly every read is.
 

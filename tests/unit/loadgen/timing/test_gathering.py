@@ -14,6 +14,7 @@ from inferbench_core.measurement.merging import merge
 from inferbench_core.measurement.protocol import Assignment
 from inferbench_core.measurement.records import Point
 from inferbench_core.status.figures import FIGURES
+from inferbench_core.status.part_results import list_parts
 from inferbench_loadgen.apis.openai import CHAT
 from inferbench_loadgen.live_metrics import LiveMetrics
 from inferbench_loadgen.timing.gathering import (
@@ -27,7 +28,7 @@ from inferbench_loadgen.timing.gathering import (
 )
 from inferbench_loadgen.timing.stream import Stream
 from inferbench_loadgen.timing.worker_messages import GapWeight, Window
-from support.pipeline import at, measurement, reasons, reply, result, result_of
+from support.pipeline import at, measurement, reasons, record, reply, result, result_of, score_one, spec
 from support.streams import DONE, HEAD, LAST_CHUNK, chunk, delta, event, usage
 
 MS = 10**6
@@ -107,6 +108,44 @@ def test_a_gathered_reply_has_the_same_figures_from_a_tenth_of_the_reads(kind):
     assert other == one.replace(itl_ms=None, itl_share=0, throughput=other.throughput)
 
 
+NO_TOKENS = {
+    "empty chunks": (chunk(delta(content="")), 0),
+    "a summary": (chunk(delta(reasoning_details=[{"summary": "hm"}])), 50),
+}
+
+
+@pytest.mark.parametrize("kind", NO_TOKENS)
+def test_the_first_token_is_timed_even_after_chunks_that_are_no_tokens(kind):
+    (filler, hidden), times_ms = NO_TOKENS[kind], [ms + 333 for ms in STEADY_MS]
+    details = {"completion_tokens_details": {"reasoning_tokens": hidden}}
+    counts = chunk(event(usage={"prompt_tokens": 10, "completion_tokens": 200 + hidden} | details))
+    writes = [*((ms, filler) for ms in (10, 30, 50)), *write(times_ms)[:-1], (times_ms[-1], counts + LAST_CHUNK)]
+    (timed, _, _), (gathered, reads, _) = (receive(pressed(n, 0.5), writes, 200) for n in (1, 2048))
+    one, other = result([timed]), result([gathered])
+    assert (other.ttft_ms, other.tpot_ms, other.e2e_ms) == (one.ttft_ms, one.tpot_ms, one.e2e_ms)
+    assert reads < 30
+
+
+def test_a_class_whose_usage_reveals_a_summary_is_no_longer_gathered():
+    counts = {"completion_tokens": 260, "completion_tokens_details": {"reasoning_tokens": 60}}
+    ending = (STEADY_MS[-1], chunk(event(usage=counts)) + LAST_CHUNK)
+    gatherer, writes = pressed(200, 0.5), [(50, TOKENS["reasoning"]), *write(STEADY_MS)[:-1], ending]
+    assert receive(gatherer, writes, 260)[0].summary_chunks == 1
+    assert receive(gatherer, writes, 260)[1] == len(writes)
+
+
+def test_a_large_chunk_at_the_start_does_not_hide_the_end():
+    gatherer, writes = pressed(draw=0.5), write(STEADY_MS[:40])
+    writes[1] = STEADY_MS[1], chunk(delta(content=" the", padding="x" * 50))
+    assert [receive(gatherer, writes, 40)[2] for _ in range(2)] == [writes[-1][0]] * 2
+
+
+def test_chunks_that_shrink_within_a_reply_hide_the_end_at_most_once():
+    gatherer, writes = pressed(draw=0.5), write(STEADY_MS[:130])
+    writes[:90] = [(ms, chunk(delta(reasoning=" hmm", reasoning_content=" hmm"))) for ms in STEADY_MS[:90]]
+    assert [receive(gatherer, writes, 130)[2] for _ in range(3)][1:] == [writes[-1][0]] * 2
+
+
 def test_pods_with_different_shares_merge_into_the_true_itl():
     draw, pods, true_ms = random.Random(0), [], []
     for streams, slowness in ((1, 1), (2048, 2)):
@@ -120,6 +159,14 @@ def test_pods_with_different_shares_merge_into_the_true_itl():
     assert (found.itl_ms.mean, found.itl_ms.p50) == pytest.approx((np.mean(true_ms), np.median(true_ms)), rel=0.02)
     assert found.itl_share == ITL_SHARE.read(found) == pytest.approx((1 + 1 / MAX_WEIGHT) / 2)
     assert (result_of(pods[0]).itl_share, ITL_SHARE.read(result_of(pods[0]))) == (None, 1)
+
+
+def test_each_class_and_stage_says_its_own_share():
+    stages = [{"rate": 1, "duration": "1s"}] * 2
+    run = spec(scenarios=[{"name": "chat", "mix": [{"name": "rare"}, {"name": "busy"}], "load": {"stages": stages}}])
+    sampled = [reply(1000, class_index=1, gap_weights=[GapWeight(at(1100), weight)]) for weight in (4, 0, 0, 0)]
+    point = score_one(run, record(run, [reply(), *sampled]))
+    assert [ITL_SHARE.read(each) for each in (point, *list_parts(point))] == [0.4, 1, 0.25, 1, 0.25]
 
 
 def test_a_gap_has_the_weight_of_the_time_at_which_it_began():
@@ -136,7 +183,8 @@ def test_a_gap_has_the_weight_of_the_time_at_which_it_began():
 def test_tokens_stay_in_their_second_across_a_pause_of_the_engine():
     times_ms = [ms + 700 * (ms > 1700) + 1 for ms in STEADY_MS]
     timed, gathered = (receive(pressed(n, 0.5), write(times_ms), 200)[0] for n in (1, 2048))
-    assert measurement([gathered], 3000).totals == measurement([timed], 3000).totals
+    one, other = (measurement([each], 3000).totals for each in (timed, gathered))
+    assert other == one.replace(timed_gaps=0, untimed_gaps=199)
 
 
 def test_a_window_that_ends_between_two_sweeps_gets_one_of_its_own():
@@ -193,9 +241,10 @@ def test_a_stream_whose_second_read_was_late_is_still_gathered():
 def test_a_reply_is_read_by_chunks_if_its_length_is_unknown_or_its_timeout_is_near():
     gatherer, stream = pressed(draw=0.5), Stream("measured", at(0), CHAT)
     assert gatherer.begin(0, 0, at(9000)) is None
-    stream.feed(HEAD + WORD, at(100), at(100))
-    stream.feed(WORD, at(120), at(120))
-    marks = [gatherer.plan(gatherer.begin(0, 200, at(ms)), stream, len(WORD), 1, at(120)) for ms in (9000, 900)]
+    readings = [gatherer.begin(0, 200, at(ms)) for ms in (9000, 900)]
+    for ms, data in ((100, HEAD + WORD), (120, WORD)):
+        stream.feed(data, at(ms), at(ms))
+        marks = [gatherer.plan(reading, stream, len(data), 1, at(ms)) for reading in readings]
     assert marks[0] > len(WORD)
     assert marks[1] == 0
 
@@ -242,6 +291,23 @@ def test_a_rare_class_and_a_worker_at_ease_time_every_request():
     for reading in readings:
         gatherer.plan(reading, stream, len(WORD), 1, at(100))
     assert [reading.weight for reading in readings] == [MAX_WEIGHT, 1]
+
+
+def test_a_class_that_dwindles_keeps_enough_timed_streams():
+    gatherer, weights = pressed(), []
+    for streams in (512, 256, 255, 40, 20):
+        gatherer.update_weights([streams])
+        weights += gatherer._weights
+    assert weights == [16, 16, 8, 2, 1]
+
+
+def test_only_a_reply_that_ends_before_the_margin_calls_for_a_sweep():
+    gatherer, calls = pressed(200), []
+    for chunks in (199, 195, 150, 140, 50):
+        stream = Stream("measured", at(0), CHAT)
+        stream.chunk_ns.extend(map(at, STEADY_MS[:chunks]))
+        calls.append(gatherer.learn(gatherer.begin(0, 200, at(9000)), stream, reply()))
+    assert calls == [False, False, True, False, True]
 
 
 PIECES = [WORD, chunk(delta(content="")), chunk(DONE), chunk(delta(content="a") * 2), b"1" + WORD, WORD[:-1], b"\r\n"]
