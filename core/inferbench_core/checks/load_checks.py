@@ -131,7 +131,19 @@ def check_load_not_reached(evidence: Evidence) -> str | None:
 @CHECKS.add(WarningReason.QUEUE_GROWING, Severity.MISSES_SLO)
 def check_queue_growing(evidence: Evidence) -> str | None:
     """Warn if the wait kept growing. The whole of a mix has the least noise, but it dilutes one class's growth."""
+    if _is_growth_the_clients(evidence):
+        return None
     return _describe_growth(evidence) or (for_each_class(_describe_growth)(evidence) if evidence.classes else None)
+
+
+def _is_growth_the_clients(evidence: Evidence) -> bool:
+    """Return whether late sends, which void the point, explain the growth. Format 1 is judged without this."""
+    if any(repeat.format_version == 1 for repeat in evidence.repeats) or not _describe_late_sends(evidence):
+        return False
+    growth, requests = queue_growth.detect_growth(evidence.repeats), evidence.result.requests
+    lag_ms = sum(repeat.client.send_lag_us for repeat in evidence.repeats) / 1000
+    # A lag that grows steadily ends at twice its mean, so this asks whether it is half of the rise.
+    return not growth or 4 * lag_ms > (growth.to_ms - growth.from_ms) * (requests.succeeded + requests.failed)
 
 
 def _describe_growth(evidence: Evidence) -> str | None:

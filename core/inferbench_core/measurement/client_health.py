@@ -49,16 +49,17 @@ class ClientHealth(Model):
     """Measurements that lack these are judged by their `late_chunks`."""
     bunched: Count = 0
     """This counts the successes that were read so late that they look buffered, and so have no ITL."""
-    gaps: Count = 0
-    """This counts the gaps between chunks that ITL describes."""
-    untimed_gaps: Count = 0
-    """This counts those of them that were not timed, to save CPU. A random share of the requests stands for them."""
     failures: Count = 0
     """This counts the requests that the load generator could not make. They are in no row and in no other total."""
     failure_message: str = ""
     """This says what the first of them lacked, such as a file descriptor."""
     warmup_sent: Count = 0
     warmup_failed: Count = 0
+
+    def has_doubt(self, latency: Latency) -> bool:
+        """Return whether a late read could have moved any value of this latency."""
+        doubt = (self.doubts or {}).get(latency)
+        return bool(doubt and (doubt.lowest_changes or doubt.highest_changes))
 
 
 def merge_health(parts: list[ClientHealth], start_skew_us: int) -> ClientHealth:

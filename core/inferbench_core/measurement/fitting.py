@@ -1,6 +1,7 @@
 """This module makes a measurement of any length fit in a ConfigMap.
 
-Totals, tallies, histograms and the breakdown are never touched, so counts, rates and verdicts stay exact.
+Totals, tallies, histograms and the breakdown are never touched, so counts, rates and verdicts stay exact. Only if
+nothing else helps are the bounds of late reads left out, and `ClientSaturated` then goes by the count of late chunks.
 """
 
 import math
@@ -18,13 +19,19 @@ _SPARE_BYTES = 20_000  # rows and the rest pack a little worse together than apa
 def encode_to_fit(measurement: Measurement, max_row_bytes: int) -> bytes:
     """Return a stored form of at most `MAX_STORED_BYTES`. Raise `MeasurementError` if there is none."""
     measurement = _even_out_seconds(measurement)
-    room_bytes = MAX_STORED_BYTES - _SPARE_BYTES - len(encode(measurement.replace(rows=Rows())))
+    if (room_bytes := _find_room_for_rows(measurement)) < 0:
+        measurement = measurement.replace(client=measurement.client.replace(doubts=None))
+        room_bytes = _find_room_for_rows(measurement)
     stored = encode(fit_rows(measurement, max(min(max_row_bytes, room_bytes), 0)))
     if len(stored) > MAX_STORED_BYTES:
         raise MeasurementError(
             f"a measurement takes {len(stored):,} bytes with the fewest rows, and the limit is {MAX_STORED_BYTES:,}"
         )
     return stored
+
+
+def _find_room_for_rows(measurement: Measurement) -> int:
+    return MAX_STORED_BYTES - _SPARE_BYTES - len(encode(measurement.replace(rows=Rows())))
 
 
 def _even_out_seconds(measurement: Measurement) -> Measurement:

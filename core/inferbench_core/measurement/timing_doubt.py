@@ -44,9 +44,9 @@ def bound_ttft_percentiles(repeats: Sequence[Measurement], successes: Successes)
 
 def bound_percentiles(repeats: Sequence[Measurement], latency: Latency) -> tuple[Floats, Floats] | None:
     """Return another latency's percentiles as reported, and by how much each may be off. Return None if none may be."""
-    doubt = merge_doubts([repeat.client for repeat in repeats]).get(latency)
-    if not doubt or not (doubt.lowest_changes or doubt.highest_changes):
+    if not any(repeat.client.has_doubt(latency) for repeat in repeats):
         return None
+    doubt = merge_doubts([repeat.client for repeat in repeats])[latency]
     counts = sum_counts(repeat.gaps.counts_by_us for repeat in repeats) if latency == "itl" else doubt.counts_by_us
     if not counts:
         return None

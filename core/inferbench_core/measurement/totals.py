@@ -44,6 +44,10 @@ class Totals(Model):
     """This counts the successes that the server's side delivered all at once, or in large blocks."""
     without_tpot: Count = 0
     """This counts the streamed successes of several tokens whose TPOT could not be observed."""
+    timed_gaps: Count = 0
+    """This counts the gaps between chunks from which ITL comes. Older measurements and imported ones lack it."""
+    untimed_gaps: Count = 0
+    """This counts the gaps that were not timed, to save CPU. The timed ones stand for them."""
     hidden_tokens: Count = 0
     """This is the part of `output_tokens` that was not streamed, which is usually reasoning."""
     cached_tokens: Count = 0

@@ -27,7 +27,7 @@ from inferbench_core.measurement.successes import pool
 from inferbench_core.measurement.tallies import has_stored_count
 from inferbench_core.schema import Json, microseconds
 from inferbench_core.scoring.prefix_cache import add_prefix_caches
-from inferbench_core.scoring.request_figures import compute_figures, compute_itl_share, count_seconds
+from inferbench_core.scoring.request_figures import compute_figures, count_seconds
 from inferbench_core.scoring.result_cache import ResultCache
 from inferbench_core.scoring.spread import add_spreads
 from inferbench_core.spec.benchmark_spec import Spec
@@ -133,7 +133,6 @@ def _describe_requests(
         repeats=len(repeats),
         simulated=any(measurement.simulated for measurement in repeats),
         estimated=any(measurement.rows_sampled for measurement in repeats),
-        itl_share=compute_itl_share(repeats),
         seconds=count_seconds(repeats),
         peak_concurrency=max(measurement.totals.peak_concurrency for measurement in repeats),
     )
@@ -169,7 +168,7 @@ def repeats_meet_slo(spec: Spec, repeats: list[Measurement]) -> bool | None:
     """
     if not spec.has_slo(spec.scenario(repeats[0].point.scenario)):
         return False
-    evidence = _gather_evidence(spec, [each.replace(rows=Rows(), gaps=Histogram()) for each in repeats])
+    evidence = _gather_evidence(spec, _keep_only_totals(repeats))
     if not all(has_stored_count(each, part.slo) for part in evidence.parts if part.slo for each in part.repeats):
         evidence = _gather_evidence(spec, repeats)
     if all_checks.has_client_fault(evidence) or (evidence.classes and check_slo_inconclusive(evidence)):
@@ -178,9 +177,16 @@ def repeats_meet_slo(spec: Spec, repeats: list[Measurement]) -> bool | None:
     return bool(goodput and goodput.slo_met) and not all_checks.is_slo_ruled_out(evidence)
 
 
+def _keep_only_totals(repeats: list[Measurement]) -> list[Measurement]:
+    """Leave out what is slow to score. The gaps stay if a read was late, as `ClientSaturated` then needs them."""
+    if any(each.client.has_doubt("itl") for each in repeats):
+        return [each.replace(rows=Rows()) for each in repeats]
+    return [each.replace(rows=Rows(), gaps=Histogram()) for each in repeats]
+
+
 def is_saturated(spec: Spec, measurement: Measurement) -> bool:
     """Return whether this measurement by itself would get `ClientSaturated`. It reads only the exact totals."""
-    return bool(check_client_saturated(_gather_evidence(spec, [measurement.replace(rows=Rows())])))
+    return bool(check_client_saturated(_gather_evidence(spec, _keep_only_totals([measurement]))))
 
 
 def meets_slo(result: Result) -> bool:

@@ -13,6 +13,7 @@ from inferbench_core.measurement.statistics import (
     round_significant,
 )
 from inferbench_core.measurement.successes import Successes
+from inferbench_core.measurement.totals import Totals
 from inferbench_core.scoring.request_counts import count_requests
 from inferbench_core.scoring.slo import compute_goodput
 from inferbench_core.status.results import Figures, Sessions, Throughput, TokenCounts
@@ -36,6 +37,7 @@ def compute_figures(
         ttft_ms=distribution_ms(*successes.select_measured(successes.ttft_us)),
         tpot_ms=distribution_ms(*successes.select_measured(successes.tpot_us)),
         itl_ms=histogram_distribution_ms([measurement.gaps for measurement in repeats]),
+        itl_share=_compute_itl_share(totals),
         e2e_ms=distribution_ms(*successes.select_measured(successes.e2e_us)),
         queue_ms=distribution_ms(*successes.select_measured(successes.queue_us))
         if repeats[0].has_queue_times
@@ -46,10 +48,10 @@ def compute_figures(
     )
 
 
-def compute_itl_share(repeats: Sequence[Measurement]) -> float | None:
+def _compute_itl_share(totals: Sequence[Totals]) -> float | None:
     """Return the share of the gaps between chunks that were timed, or None if all were."""
-    gaps, untimed = sum(each.client.gaps for each in repeats), sum(each.client.untimed_gaps for each in repeats)
-    return round_significant(1 - untimed / gaps) if 0 < untimed <= gaps else None
+    timed, untimed = sum(total.timed_gaps for total in totals), sum(total.untimed_gaps for total in totals)
+    return round_significant(timed / (timed + untimed)) if untimed else None
 
 
 def count_seconds(repeats: Sequence[Measurement]) -> float:

@@ -237,6 +237,8 @@ class Figures(Model):
     """Time per output token after the first, per request."""
     itl_ms: Distribution | None = None
     """Gaps between output chunks, pooled; percentiles are within 0.5%."""
+    itl_share: float | None = None
+    """ITL comes from this random share of the requests, counted by their chunks. Absent if it comes from all."""
     e2e_ms: Distribution | None = Field(None, alias="e2eMs")
     """End-to-end latency."""
     queue_ms: Distribution | None = None
@@ -291,8 +293,6 @@ class Result(Figures, ScenarioLoad):
     estimated: bool = False
     """Latencies come from a sample of the requests. Counts and throughput are exact, and so is goodput unless the
     SLO's limits were edited after the point was measured."""
-    itl_share: float | None = None
-    """ITL comes from this random share of the requests, counted by their chunks. Absent if it comes from all."""
     search_answer: bool = False
     """This is the load that its scenario's search found."""
     seconds: float

@@ -1,4 +1,4 @@
-"""Counts how far late reads could have moved a point's TPOT, ITL and E2E, and how many gaps were not timed."""
+"""Counts how far late reads could have moved a point's TPOT, ITL and E2E."""
 
 from collections import Counter
 from collections.abc import Sequence
@@ -10,7 +10,6 @@ from numpy.typing import NDArray
 from inferbench_core.measurement.client_health import ClientHealth, Doubt
 from inferbench_core.measurement.statistics import Floats, round_to_three_digits
 from inferbench_core.measurement.successes import Successes
-from inferbench_loadgen.points.reply_rows import Gaps
 from inferbench_loadgen.timing.worker_messages import MergedRead, Reply
 
 MIN_KNOWN_TRAILERS = 32
@@ -47,7 +46,7 @@ class DoubtCounts:
 
     def __init__(self) -> None:
         self._tpot, self._itl, self._e2e = DoubtBuilder(), DoubtBuilder(), DoubtBuilder()
-        self._bunched = self._gaps = self._untimed_gaps = 0
+        self._bunched = 0
         self._known_trailers, self._longest_trailers_ns = Counter[int](), Counter[int]()  # by class
 
     def add_replies(
@@ -83,16 +82,10 @@ class DoubtCounts:
         most_ns = longest_ns if self._known_trailers[class_index] >= MIN_KNOWN_TRAILERS else None
         return np.asarray(np.array([each.e2e_uncertainty_ns for each in replies]).clip(0, most_ns) / 1000)
 
-    def add_gaps(self, gaps: Gaps) -> None:
-        self._gaps += gaps.untimed + sum(map(len, gaps.timed_ns.values()))
-        self._untimed_gaps += gaps.untimed
-
     def add_to(self, health: ClientHealth) -> ClientHealth:
         return health.replace(
             doubts={"tpot": self._tpot.build(), "itl": self._itl.build(), "e2e": self._e2e.build()},
             bunched=self._bunched,
-            gaps=self._gaps,
-            untimed_gaps=self._untimed_gaps,
         )
 
 

@@ -66,7 +66,7 @@ class PartRecorder:
             counts.add(own, int(is_buffered[is_own].sum()), int(lacks_tpot[is_own].sum()))
             self._keep_first_messages(class_index, own, counts)
             gaps = join_gaps(list(compress(replies, (is_own & is_timed).tolist())))
-            self.doubts.add_gaps(gaps)
+            counts.add_gaps(gaps)
             for builder in (self.gaps, *_pick(self._gaps_by_class, class_index), *_pick(self._gaps_by_stage, stage)):
                 for weight, gaps_ns in gaps.timed_ns.items():
                     builder.add(gaps_ns, weight)

@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 from inferbench_core.measurement.records import Histogram
 from inferbench_core.measurement.totals import Totals
 from inferbench_loadgen.points.reply_checks import is_prompt_cut
-from inferbench_loadgen.points.reply_rows import to_us
+from inferbench_loadgen.points.reply_rows import Gaps, to_us
 from inferbench_loadgen.timing.worker_messages import Reply
 
 Rounding = Callable[[NDArray[np.int64]], NDArray[np.int64]]
@@ -49,6 +49,9 @@ class OutcomeCounts:
             with_cacheable=len(cacheable),
         )
         self._errors.update(reply.error for reply in replies if reply.error)
+
+    def add_gaps(self, gaps: Gaps) -> None:
+        self._counts.update(timed_gaps=sum(map(len, gaps.timed_ns.values())), untimed_gaps=gaps.untimed)
 
     def add_to(self, totals: Totals) -> Totals:
         return totals.replace(

@@ -77,3 +77,15 @@ def test_sampling_and_splitting_do_not_change_whether_late_reads_moved_a_ttft_pe
         (verdict,) = {"ClientSaturated" in reasons(result_of(each)) for each in forms}
         verdicts.add(verdict)
     assert verdicts == {True, False}
+
+
+@pytest.mark.parametrize(
+    ("own_share", "expected"), [(1, ["ClientSaturated"]), (0.1, ["QueueGrowing", "ClientSaturated"])]
+)
+def test_a_growing_wait_is_not_blamed_on_the_engine_if_it_is_the_clients_own(own_share, expected):
+    replies = []
+    for number in range(100):
+        lag_ms, wait_ms = 10 * number * own_share, 100 + 10 * number * (1 - own_share)
+        lag_ns = round(lag_ms * 1e6)
+        replies.append(reply(100 * number + lag_ms, [wait_ms, wait_ms + 20], queue_ns=lag_ns, send_lag_ns=lag_ns))
+    assert reasons(result_of(measurement(replies, rate=10))) == expected

@@ -2,11 +2,13 @@
 
 import gzip
 import json
+from typing import get_args
 
 import numpy as np
 import pytest
 
 from inferbench_core.measurement import parts
+from inferbench_core.measurement.client_health import ClientHealth, Doubt, Latency
 from inferbench_core.measurement.encoding import MeasurementError, decode, encode, estimate_memory_bytes
 from inferbench_core.measurement.fitting import encode_to_fit
 from inferbench_core.measurement.merging import merge
@@ -58,6 +60,11 @@ def test_the_largest_breakdown_of_a_day_fits_a_config_map_and_its_share_of_memor
         sessions_by_class=[fill(1e5, DAY_S * 1e6, 500) for _ in empty.sessions_by_class],
     )
     plain = busy_point(requests=2000).replace(telemetry=sampled_gpus(DAY_S, gpus=8, every_s=60)[0])
+    values_us = list(plain.gaps.counts_by_us)
+    doubts = {
+        latency: Doubt(**{name: count(values_us, 5000) for name in Doubt.model_fields}) for latency in get_args(Latency)
+    }
+    plain = plain.replace(client=ClientHealth(doubts=doubts))
     stored = decode(encode_to_fit(plain.replace(breakdown=breakdown), 10**6))
     assert stored.breakdown == breakdown and len(stored.rows) == 2000
     alone = record(run, []).replace(breakdown=breakdown, rows=Rows())

@@ -7,9 +7,11 @@ import numpy as np
 import pytest
 
 from inferbench_core.measurement.merging import merge
+from inferbench_core.scoring.point_results import is_saturated, repeats_meet_slo
 from inferbench_loadgen.apis.openai import CHAT
 from inferbench_loadgen.timing.stream import Stream
-from support.pipeline import at, measurement, reasons, result_of
+from inferbench_loadgen.timing.worker_messages import MergedRead
+from support.pipeline import at, measurement, reasons, record, reply, result_of, score_one, spec
 from support.streams import HEAD, LAST_CHUNK, chunk, delta, usage
 
 WORD, FINISH = chunk(delta(content=" the")), chunk(delta("length", content=" the"))
@@ -77,3 +79,10 @@ def test_late_reads_that_move_no_percentile_are_not_flagged(stall_ms, every_ms, 
 
 def test_a_finish_that_is_read_together_with_a_late_usage_is_flagged():
     assert judge(19.5, 25, trailer_ms=15) == (True, ["e2e_ms"])
+
+
+def test_a_search_and_growth_see_a_doubt_about_itl_alone_as_the_result_does():
+    run, late = spec(slo={"ttft": "1s"}), MergedRead(40 * 10**6, 30 * 10**6, 2)
+    measured = record(run, [reply(after_ms=[100, 120, 160, 160, 180], merged_reads=[late])])
+    assert reasons(score_one(run, measured)) == ["ClientSaturated"]
+    assert (repeats_meet_slo(run, [measured]), is_saturated(run, measured)) == (None, True)
