@@ -250,16 +250,16 @@ class Clients:
             stream.feed(data, stamp_ns or time.time_ns(), unread_since_ns, stamp_is_arrival=bool(stamp_ns))
         if stream.chunk_ns or stream.complete:
             client.awaits_first_token = False
+        if reading and stream.chunk_ns and not client.is_plain:
+            self._plan(client, len(data), len(stream.chunk_ns) - before)
+        else:
+            client.is_plain = bool(stream.chunk_ns)
         if stream.complete:
             if not stream.reusable or connection.unsent:
                 self._close(client)
             reply = self._end(client, stream)
             if reading and self._gatherer.learn(reading, stream, reply):
                 self._sweep_ns = 0
-        elif reading and stream.chunk_ns and not client.is_plain:
-            self._plan(client, len(data), len(stream.chunk_ns) - before)
-        else:
-            client.is_plain = bool(stream.chunk_ns)
         self._set_urgency(client, not stream.complete and (client.awaits_first_token or stream.stamps.weight > 1))
 
     def _plan(self, client: Client, read_bytes: int, read_chunks: int) -> None:

@@ -153,7 +153,9 @@ class Gatherer:
 
         It is 0 if the stream is to be read chunk by chunk from now on, and 1 if it is to be planned again after that.
         """
-        if stream.is_ending:
+        if reading.mark_bytes > 1 and read_chunks:
+            self._count_gathered_read(reading.class_index, read_bytes, read_chunks)
+        if stream.is_ending or stream.complete:
             return 0
         if not reading.first_token_ns and stream.has_tokens:
             reading.first_token_ns = stream.chunk_ns[-1]
@@ -164,9 +166,7 @@ class Gatherer:
             if is_timed:
                 return 0
             reading.chunk_bytes = read_bytes // read_chunks
-        if reading.mark_bytes > 1:
-            self._count_gathered_read(reading, read_chunks)
-        elif not (0 < read_chunks <= MAX_START_CHUNKS and _has_tokens_apart(reading, stream)):
+        if reading.mark_bytes == 1 and not (0 < read_chunks <= MAX_START_CHUNKS and _has_tokens_apart(reading, stream)):
             return 1
         if read_bytes > 1.5 * MAX_MARK_BYTES:  # the socket may hold more than this read took
             return 1
@@ -193,11 +193,10 @@ class Gatherer:
         # A sweep is costly, and is not needed for a reply that ended within the margin.
         return shortfalls.safe_share < before and chunks < before * reading.tokens
 
-    def _count_gathered_read(self, reading: Reading, chunks: int) -> None:
+    def _count_gathered_read(self, class_index: int, read_bytes: int, chunks: int) -> None:
         self.saved_reads += chunks - 1
-        least_bytes = self._least_chunk_bytes[reading.class_index]
-        if chunks >= MIN_SIZED_CHUNKS and not 0 < least_bytes <= reading.chunk_bytes:
-            self._least_chunk_bytes[reading.class_index] = reading.chunk_bytes
+        if chunks >= MIN_SIZED_CHUNKS and not 0 < self._least_chunk_bytes[class_index] <= read_bytes // chunks:
+            self._least_chunk_bytes[class_index] = read_bytes // chunks
 
     def _count_safe_chunks(self, reading: Reading, stream: Stream) -> int:
         """Return how many more chunks can arrive before the end of the reply may be near."""

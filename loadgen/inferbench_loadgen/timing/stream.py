@@ -19,6 +19,7 @@ from inferbench_loadgen.timing.worker_messages import Reply, Stage
 MAX_LINE_BYTES = 1 << 20
 MAX_TEXT_CHARS = 16 << 20
 MAX_MESSAGE_CHARS = 300
+MAX_TEMPLATE_MISSES = 2  # in a row
 
 WHOLE_ANSWER = re.compile(r'\s*\{.*"(choices|output|stop_reason)"', re.DOTALL)
 
@@ -40,6 +41,7 @@ class Stream:
         self._framing = framing = describe_framing(codec.text_event)
         self._lead_in, self._rest_bytes = framing.lead_in, framing.rest_bytes
         self._template: Template | None = None
+        self._template_misses = 0
         self._between_chunks = False
         self._parser = httptools.HttpResponseParser(self)
         self._status = 0
@@ -190,19 +192,36 @@ class Stream:
         """Do what `take_token` does, for a read of many such chunks."""
         if not self._between_chunks or self.text_chars > MAX_TEXT_CHARS:
             return False
+        if (texts := self._read_by_template(data)) and all(texts):
+            self._add_texts(texts, stamp_ns)
+            return True
+        events = self._framing.split_events(data)
+        try:
+            texts = list(map(self._read_text, events))
+        except UNDECODABLE:
+            return False
+        self.last_read_ns, start = stamp_ns, 0
+        for place in [place for place, text in enumerate(texts) if not text]:  # such as special tokens
+            self._add_texts(texts[start:place], stamp_ns)
+            self._decode_event(events[place])
+            start = place + 1
+        self._add_texts(texts[start:], stamp_ns)
+        return bool(events)
+
+    def _read_by_template(self, data: bytes) -> list[str]:
+        """Return the chunks' texts, or nothing. No template lasts if each chunk has the time, as SGLang's do."""
+        if self._template_misses >= MAX_TEMPLATE_MISSES:
+            return []
         template = self._template or find_template(self._framing, data, self._read_text)
         texts = template.read_texts(data) if template else []
         self._template = template if texts else None
-        try:
-            texts = texts or list(map(self._read_text, self._framing.split_events(data)))
-        except UNDECODABLE:
-            return False
-        if not (texts and all(texts)):
-            return False
+        self._template_misses = 0 if texts else self._template_misses + 1
+        return texts
+
+    def _add_texts(self, texts: list[str], stamp_ns: int) -> None:
         self.text_chars += len("".join(texts))
         self.chunk_ns += array("q", [stamp_ns]) * len(texts)
         self._texts += texts
-        return True
 
     def _is_more_after_finish(self) -> bool:
         return self.complete or self._is_past_finish

@@ -141,9 +141,10 @@ def test_a_large_chunk_at_the_start_does_not_hide_the_end():
 
 
 def test_chunks_that_shrink_within_a_reply_hide_the_end_at_most_once():
-    gatherer, writes = pressed(draw=0.5), write(STEADY_MS[:130])
-    writes[:90] = [(ms, chunk(delta(reasoning=" hmm", reasoning_content=" hmm"))) for ms in STEADY_MS[:90]]
-    assert [receive(gatherer, writes, 130)[2] for _ in range(3)][1:] == [writes[-1][0]] * 2
+    gatherer, writes = pressed(draw=0.5), write(STEADY_MS[:140])
+    thought = chunk(delta(reasoning=" hmm", reasoning_content=" hmm", padding="x" * 20))
+    writes[:90] = [(ms, thought) for ms in STEADY_MS[:90]]
+    assert [receive(gatherer, writes, 140)[2] for _ in range(3)][1:] == [writes[-1][0]] * 2
 
 
 def test_pods_with_different_shares_merge_into_the_true_itl():
@@ -322,7 +323,8 @@ def test_a_gathered_read_is_decoded_as_any_other_is(pieces):
     for feed in (Stream.feed, Stream.feed_gathered):
         stream = Stream("measured", at(0), CHAT)
         stream.feed(HEAD + WORD, at(100), at(100))
-        feed(stream, b"".join(pieces), at(500), at(499))
+        for ms in (300, 400, 500):
+            feed(stream, b"".join(pieces), at(ms), at(ms - 1))
         stream.feed(chunk(delta("length")) + LAST_CHUNK, at(600), at(600))
         found = stream.reply(keep_answer=True)
         outcomes.append((found.error, found.answer, found.chunks))
