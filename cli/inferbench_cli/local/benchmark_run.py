@@ -219,7 +219,7 @@ class LocalRun:
             point = shorten_warmup(self._benchmark.spec, self.spec, point, self._measurements, run.attempt)
             if failure := self._meter.check_budget(point):
                 return failure
-            assignment = growth.assign_next_try(self.spec, point, run)
+            assignment = growth.assign_next_try(self.spec, point, run, self._measurements)
             grown = run.growth if assignment.retry else None
             self._report(growth.describe_growth(grown) if grown else lifecycle.measuring_activity(point))
             measurement = await self._measure_point(assignment)

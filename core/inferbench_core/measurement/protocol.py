@@ -93,6 +93,8 @@ class Assignment(Model):
     slo: Slo | None = None  # The current SLO, for the live count of good requests.
     class_slos: dict[str, Slo] | None = None  # A mix has these instead of `slo`, for the classes that have an SLO.
     retry: int = 0  # How often the point has saturated a smaller load generator. Each retry gets fresh prompts.
+    # The stored points in their order, each with its `retry`. This is empty until the load generator has grown.
+    earlier: list[tuple[Point, int]] = []
     min_processes: int = 0  # The pod runs at least this many sending processes, if it has clients for them.
     pod: int = 0
     pods: int = 1

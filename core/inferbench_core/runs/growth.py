@@ -10,10 +10,12 @@ The only state is `status.run.growth`.
 """
 
 import math
+from collections.abc import Sequence
 from typing import NamedTuple
 
 from inferbench_core.measurement.protocol import Assignment
 from inferbench_core.measurement.records import Measurement, Point
+from inferbench_core.planning.points import sort_as_measured
 from inferbench_core.runs import lifecycle, spending
 from inferbench_core.scoring.point_results import is_saturated
 from inferbench_core.spec.benchmark_spec import Spec
@@ -50,12 +52,13 @@ def count_retries(run: Run, point: Point) -> int:
     return run.growth.retries if run.growth and run.growth.point == str(point) else 0
 
 
-def assign_next_try(spec: Spec, point: Point, run: Run) -> Assignment:
+def assign_next_try(spec: Spec, point: Point, run: Run, measurements: Sequence[Measurement]) -> Assignment:
     """Return the assignment of a point in this run, for the size that the load generator has grown to."""
     assignment = lifecycle.assign_point(spec, point, run.attempt, run.id)
     if not run.growth:
         return assignment
-    return assignment.replace(retry=count_retries(run, point), min_processes=run.growth.processes)
+    earlier = [(each.point, each.loadgen.retry if each.loadgen else 0) for each in sort_as_measured(spec, measurements)]
+    return assignment.replace(retry=count_retries(run, point), earlier=earlier, min_processes=run.growth.processes)
 
 
 def grow_in_cluster(spec: Spec, run: Run, void: VoidTry, seconds_left: float) -> Growth | str:

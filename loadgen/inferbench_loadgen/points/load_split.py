@@ -86,6 +86,9 @@ def split_load(traffic: Traffic, base_config: WorkerConfig, cores: int) -> list[
     """
     assignment, load = traffic.assignment, traffic.scenario.load
     concurrency = assignment.point.concurrency
+    if load.max_in_flight and load.max_in_flight < assignment.pods:  # A pod without a slot must be dealt no arrival.
+        assignment = assignment.replace(pods=load.max_in_flight)
+        traffic = traffic._replace(assignment=assignment)
     pod_slots = range(assignment.pod, concurrency or load.max_in_flight or 0, assignment.pods)
     pod_rate = traffic.peak_rate / assignment.pods
     slot_count = len(pod_slots) if concurrency or load.max_in_flight else None

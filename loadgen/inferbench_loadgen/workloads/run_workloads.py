@@ -62,9 +62,8 @@ class RunWorkloads:
         """Return a point's conversations, with seeds that keep its prompts apart from those of other points."""
         if replay := self._replays.get(scenario.name):  # its rows name their own classes
             assert self._text_generator
-            if self._needs_fresh_prompts(assignment, lambda each: each.workload.trace == scenario.workload.trace):
-                replay = replay._replace(reuse_prompts=False)
-            return trace_replay.build_conversations(replay, self._text_generator, self._seed(assignment))
+            retry = self._name_first_retry(assignment, lambda each, _: each.workload.trace == scenario.workload.trace)
+            return trace_replay.build_conversations(replay, self._text_generator, self._seed(assignment), retry)
         classes = {each.name: self._build_conversations(scenario, each, assignment) for each in scenario.classes}
         return mix.mix_conversations(classes, scenario.shares) if scenario.mix else classes[scenario.name]
 
@@ -109,23 +108,17 @@ class RunWorkloads:
             own = dataset.divide_rows(len(rows), list(needs.values()))[list(needs).index((name, point.step or point))]
             same_in_every_run = f"{seed}/{point.title}/{point.repeat}/1{suffix}"
             prefix_seed = None if fresh == same_in_every_run else self._seed(assignment)
-            if source.reuse_prompts and not self._needs_fresh_prompts(
-                assignment, lambda each: bool(each.workload.dataset and each.workload.dataset.url == source.url)
-            ):
-                prefix_seed = None
+            if source.reuse_prompts:
+                prefix_seed = self._name_first_retry(assignment, lambda each, _: self._reuses_rows(each, source))
             return dataset.build_conversations(source, rows, self._count_tokens, same_in_every_run, own, prefix_seed)
         assert self._text_generator and workload.synthetic
-        pool_repeat = 1 if workload.synthetic.keep_pool else point.repeat
-        pool = workload.synthetic.pool and f"{seed}/pool {workload.synthetic.pool}/{pool_repeat}"
-        lengths = pool or f"{seed}/{name}/{point.repeat}"
-        pool_name = workload.synthetic.pool
-        if self._needs_fresh_prompts(
-            assignment,
-            lambda each: bool(each.workload.synthetic and each.workload.synthetic.pool == pool_name),
-            pool_repeat,
-        ):
-            pool = None
-        seeds = synthetic.Seeds(fresh, pool + self._name_rerun(assignment) if pool else fresh, f"{lengths}/lengths")
+        pool = _name_pool(traffic_class, point)
+        lengths = f"{seed}/{pool}" if pool else f"{seed}/{name}/{point.repeat}"
+        text = fresh
+        if pool:
+            retry = self._name_first_retry(assignment, lambda each, its_point: _name_pool(each, its_point) == pool)
+            text = f"{seed}/{pool}{self._name_rerun(assignment)}{retry}"
+        seeds = synthetic.Seeds(fresh, text, f"{lengths}/lengths")
         return synthetic.build_conversations(workload.synthetic, self._text_generator, seeds, traffic_class.api)
 
     def _seed(self, assignment: Assignment) -> str:
@@ -138,22 +131,21 @@ class RunWorkloads:
         retry = f"/retry {assignment.retry}" if assignment.retry else ""
         return f"{self._spec.seed}{self._name_rerun(assignment)}/{point.title}/{point.repeat}/{attempt}{retry}"
 
-    def _needs_fresh_prompts(
-        self, assignment: Assignment, sends_them: Callable[[Scenario], bool], first_repeat: int = 1
-    ) -> bool:
-        """Return whether a retry must avoid the prompts that the spec asks to repeat.
+    def _name_first_retry(self, assignment: Assignment, sends_them: Callable[[Scenario, Point], bool]) -> str:
+        """Return a seed's suffix for prompts that the spec asks to repeat. It is empty unless their first point had a
+        retry.
 
-        The first point to send them is meant to find none in the cache, where its void try has put them. Later points
-        are meant to find them there.
+        That point is meant to find none of them in the cache, so each of its tries sends new ones. Later points are
+        meant to find them there, so they send those of its last try.
         """
-        if not assignment.retry:
-            return False
-        point = assignment.point
-        senders = [each for each in self._spec.scenarios if any(map(sends_them, each.classes))]
-        if point.repeat != first_repeat or (senders and senders[0].name != point.scenario):
-            return False
-        own = (each for each in sweep_points(self._spec) if each.scenario == point.scenario)
-        return point.step == 1 if point.step else next(own).load == point.load
+        for point, retry in [*assignment.earlier, (assignment.point, assignment.retry)]:
+            if any(sends_them(each, point) for each in self._spec.scenario(point.scenario).classes):
+                return f"{self._name_rerun(assignment)}/{point}/retry {retry}" if retry else ""
+        return ""
+
+    def _reuses_rows(self, traffic_class: Scenario, source: Dataset) -> bool:
+        own = traffic_class.workload.dataset
+        return bool(own and own.reuse_prompts and self._file(own) == self._file(source))
 
     def _name_rerun(self, assignment: Assignment) -> str:
         run_ids = (self._spec.run_id, assignment.run_id) if self._spec.endpoint else ()
@@ -194,6 +186,12 @@ class RunWorkloads:
 def _name_class(scenario: Scenario, traffic_class: Scenario) -> str:
     """Return a name for the class that is unique in the run."""
     return f"{scenario.name}/{traffic_class.name}" if scenario.mix else scenario.name
+
+
+def _name_pool(traffic_class: Scenario, point: Point) -> str | None:
+    """Return the name of the pool from which the class takes its prompts at this point, if it has one."""
+    source = traffic_class.workload.synthetic
+    return f"pool {source.pool}/{1 if source.keep_pool else point.repeat}" if source and source.pool else None
 
 
 def _check_span(trace: TraceRequests, scenario: Scenario, timeout: str) -> None:

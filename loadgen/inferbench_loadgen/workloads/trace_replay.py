@@ -44,8 +44,14 @@ def read_replay(scenario: Scenario, path: str, on_bytes: OnBytes | None = None) 
     return Replay(trace, source.reuse_prompts)
 
 
-def build_conversations(replay: Replay, text_generator: TextGenerator, seed: str) -> Conversations:
-    """Return the trace's conversations. Each repetition of the trace, and the warm-up, gets text of its own."""
+def build_conversations(
+    replay: Replay, text_generator: TextGenerator, seed: str, reuse_seed: str = ""
+) -> Conversations:
+    """Return the trace's conversations. Each repetition of the trace, and the warm-up, gets text of its own.
+
+    With `reusePrompts`, recorded text is sent unchanged, or else always with the one prefix that `reuse_seed` gives.
+    """
+    reuse_prefix = number_prefix(reuse_seed) if reuse_seed else ""
     trace, count = replay.trace, len(replay.trace.arrival_ns)
     count_shared = _shared_token_counter(text_generator)
 
@@ -61,7 +67,8 @@ def build_conversations(replay: Replay, text_generator: TextGenerator, seed: str
             max_tokens = _max_tokens(request, text_generator)
             if request.has_text:
                 cacheable = count_shared(request, cacheable)
-                built = _recorded_prompt(request, max_tokens, "" if replay.reuse_prompts else number_prefix(lap_seed))
+                prefix = reuse_prefix if replay.reuse_prompts else number_prefix(lap_seed)
+                built = _recorded_prompt(request, max_tokens, prefix)
             else:
                 built = generated.build(request, numbers[turn], max_tokens)
             built = built._replace(model=request.model, class_name=request.class_name)

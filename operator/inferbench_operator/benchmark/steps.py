@@ -179,7 +179,7 @@ def _bind(seen: Snapshot, loadgen: LoadgenState, target: Target) -> NextStep:
 
 def _measure(seen: Snapshot, loadgen: LoadgenState, run: Run, spec: Spec, point: Point) -> NextStep:
     """Start the point, release the pods that wait to send, or store the measurement, whichever is next."""
-    assignment = growth.assign_next_try(spec, point, run)
+    assignment = growth.assign_next_try(spec, point, run, seen.measurements)
     if loadgen.point != point or loadgen.retry < assignment.retry:
         count = len(seen.loadgen_pods)
         samples = config_maps.sample_allowance(max_measurements(spec, seen.measurements))
