@@ -10,8 +10,11 @@ from inferbench_core.spec import lengths
 from inferbench_core.spec.benchmark_spec import Spec
 from inferbench_core.spec.scenario_spec import Scenario
 
-CPU_US_PER_TOKEN = 8  # on a slow core, with all of the load generator's processes counted
-CPU_US_PER_REQUEST = 500
+# These are about 1.6 times what `make bench` measures on a fast core, which is what a slow core takes. They count all
+# of the load generator's processes.
+CPU_US_PER_TOKEN = 6
+CPU_US_PER_UNGATHERED_TOKEN = 16  # A reply that may end at any token is read chunk by chunk.
+CPU_US_PER_REQUEST = 600
 BUSY_SHARE = 0.5  # Load comes in bursts, so a core that is busier than this on average reads some chunks late.
 
 ASSUMED_TOKENS_PER_SECOND = 50  # of one stream
@@ -37,16 +40,12 @@ LARGEST_POD = PodSize(4000, 3072)
 class Demand(NamedTuple):
     """What the highest load of a scenario asks of the load generator's pods together."""
 
+    cores: float = 0
     tokens_per_second: float = 0
     requests_per_second: float = 0
     streams_mib: float = 0
     assumption: str | None = None
     """This says what was assumed of the engine's speed, if the rates depend on that."""
-
-    @property
-    def cores(self) -> float:
-        busy_us = self.tokens_per_second * CPU_US_PER_TOKEN + self.requests_per_second * CPU_US_PER_REQUEST
-        return busy_us / 1e6 / BUSY_SHARE
 
 
 def size_pod(spec: Spec) -> PodSize:
@@ -78,12 +77,20 @@ def _estimate_demand(scenario: Scenario) -> Demand:
     rate = streams / reply_s
     streamed_tokens = sum(share * _assume_output_tokens(each) for share, each in shares if each.request.stream)
     input_tokens = sum(share * _assume_input_tokens(each) for share, each in shares)
+    request_us = sum(share * _estimate_request_us(each) for share, each in shares)
     return Demand(
+        cores=rate * request_us / 1e6 / BUSY_SHARE,
         tokens_per_second=rate * streamed_tokens,
         requests_per_second=rate,
         streams_mib=streams * (STREAM_BYTES + BYTES_PER_INPUT_TOKEN * input_tokens) / 2**20,
         assumption=None if load.has_rate and streams == wanted_streams else _describe_assumed_speed(scenario),
     )
+
+
+def _estimate_request_us(each: Scenario) -> int:
+    """Return the CPU time of one request of a class, with its reply."""
+    token_us = CPU_US_PER_TOKEN if each.request.ignore_eos else CPU_US_PER_UNGATHERED_TOKEN
+    return CPU_US_PER_REQUEST + (token_us * _assume_output_tokens(each) if each.request.stream else 0)
 
 
 def _describe_assumed_speed(scenario: Scenario) -> str:

@@ -27,6 +27,7 @@ from inferbench_storage.identity import RunIdentity
 
 PLAN_MOUNT = "/inferbench/plan"
 IMAGE_GROUP_ID = 65532
+MEMORY_LIMIT = "4Gi"
 _FACTORS = {"m": 1e-3, "k": 1e3, "M": 1e6, "G": 1e9, "T": 1e12, "Ki": 2**10, "Mi": 2**20, "Gi": 2**30, "Ti": 2**40}
 
 
@@ -62,7 +63,7 @@ def build_added_job(
 
 
 def choose_resources(spec: Spec, size: PodSize | None = None) -> Json:
-    """Return the container's resources. The user's own values win, and no request is above the user's limit."""
+    """Return the container's resources. The user's own values win, and no default puts a request above its limit."""
     size = size or size_pod(spec)
     requests = {"cpu": f"{size.millicores}m", "memory": f"{size.memory_mib}Mi"}
     written = pod_parts.container_of(spec.loadgen.pod_template or {}, "loadgen").get("resources")
@@ -70,8 +71,10 @@ def choose_resources(spec: Spec, size: PodSize | None = None) -> Json:
     for name, amount in requests.items():
         with contextlib.suppress(LookupError, TypeError, ValueError):  # the API server reports those
             requests[name] = min(amount, written["limits"][name], key=parse_quantity)
-    # No CPU limit: throttling would stall the timing loop.
-    return merge({"requests": requests, "limits": {"memory": "4Gi"}}, written)
+    limits = {"memory": MEMORY_LIMIT}  # There is no CPU limit, as throttling would stall the timing loop.
+    with contextlib.suppress(LookupError, TypeError, ValueError):
+        limits["memory"] = max(MEMORY_LIMIT, written["requests"]["memory"], key=parse_quantity)
+    return merge({"requests": requests, "limits": limits}, written)
 
 
 def parse_quantity(quantity: object) -> float:

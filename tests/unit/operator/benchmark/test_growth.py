@@ -212,7 +212,7 @@ async def test_a_planned_size_that_no_node_has_room_for_gives_way_to_the_smalles
     world.check, world.has_room = lambda status: None, lambda pod: requests(pod)["cpu"] == "500m"
     world.edit(scenarios=[scenario(output_tokens=256, concurrency=[4096], duration="10s")])
     await run_until(world, lambda: world.all("Pod"))
-    assert requests(world.all("Pod")[0])["cpu"] == "4000m"
+    assert requests(world.all("Pod")[0])["cpu"] == "3500m"
     world.now += WAIT
     await run_until(world)
     run = world.status.run
