@@ -838,6 +838,7 @@ ibench.status.results[].itlMs.p90: {type: number, required: true}
 ibench.status.results[].itlMs.p95: {type: number, required: true}
 ibench.status.results[].itlMs.p99: {type: number, required: true}
 ibench.status.results[].itlMs.max: {type: number, required: true}
+ibench.status.results[].itlShare: {type: number}
 ibench.status.results[].e2eMs: {type: object}
 ibench.status.results[].e2eMs.mean: {type: number, required: true}
 ibench.status.results[].e2eMs.p50: {type: number, required: true}
@@ -893,7 +894,6 @@ ibench.status.results[].spread.*.ci95[]: {type: number}
 ibench.status.results[].repeats: {type: integer, required: true}
 ibench.status.results[].simulated: {type: boolean}
 ibench.status.results[].estimated: {type: boolean}
-ibench.status.results[].itlShare: {type: number}
 ibench.status.results[].searchAnswer: {type: boolean}
 ibench.status.results[].seconds: {type: number, required: true}
 ibench.status.results[].peakConcurrency: {type: integer, required: true}
@@ -931,6 +931,7 @@ ibench.status.results[].classes[].itlMs.p90: {type: number, required: true}
 ibench.status.results[].classes[].itlMs.p95: {type: number, required: true}
 ibench.status.results[].classes[].itlMs.p99: {type: number, required: true}
 ibench.status.results[].classes[].itlMs.max: {type: number, required: true}
+ibench.status.results[].classes[].itlShare: {type: number}
 ibench.status.results[].classes[].e2eMs: {type: object}
 ibench.status.results[].classes[].e2eMs.mean: {type: number, required: true}
 ibench.status.results[].classes[].e2eMs.p50: {type: number, required: true}
@@ -1018,6 +1019,7 @@ ibench.status.results[].stages[].itlMs.p90: {type: number, required: true}
 ibench.status.results[].stages[].itlMs.p95: {type: number, required: true}
 ibench.status.results[].stages[].itlMs.p99: {type: number, required: true}
 ibench.status.results[].stages[].itlMs.max: {type: number, required: true}
+ibench.status.results[].stages[].itlShare: {type: number}
 ibench.status.results[].stages[].e2eMs: {type: object}
 ibench.status.results[].stages[].e2eMs.mean: {type: number, required: true}
 ibench.status.results[].stages[].e2eMs.p50: {type: number, required: true}

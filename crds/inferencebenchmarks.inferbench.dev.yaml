@@ -735,7 +735,7 @@ spec:
                     type: array
                   podSelector:
                     description: The labels of the server's pods, in the benchmark's namespace. If they are given, those pods'
-                      GPUs are sampled.
+                      GPUs and metrics are sampled, and `perPod` sends the load to them.
                     maxProperties: 16
                     type: object
                     additionalProperties:
@@ -2399,7 +2399,7 @@ spec:
                     minimum: 1
                     type: integer
                     description: 'The most pods that the load generator grows to when a point saturates it. Default: twice
-                      `replicas`, and at least 4.'
+                      `replicas`, but at least 4 and at most 32. `inferbench run` has no pods, and ignores this section.'
                   podTemplate:
                     type: object
                     description: A strategic merge patch for the load generator's Pod (`metadata` and `spec`). Its container
@@ -2984,8 +2984,8 @@ spec:
                         description: 'The GPU-seconds of the stored points'' measured periods. Default: `0`.'
                         type: number
                       otherSeconds:
-                        description: 'The rest, such as last requests, pauses between points, points that were lost, and stopping.
-                          Default: `0`.'
+                        description: 'The rest, such as last requests, pauses between points, points that were lost or that
+                          saturated the load generator and were measured again, and stopping. Default: `0`.'
                         type: number
                     type: object
                     description: The GPU time that the run has held so far, and its price. It is absent if there is nothing
@@ -3067,24 +3067,25 @@ spec:
                         description: How many load generator pods share the load now.
                         type: integer
                       processes:
-                        description: 'The fewest sending processes that each of them runs. It is absent until processes have
-                          been added. Default: `0`.'
+                        description: 'The fewest sending processes that each pod runs, or 0 if none have been added. Default:
+                          `0`.'
                         type: integer
                       wantedPods:
                         type: integer
-                        description: How many pods there are to be, while the run waits for the added ones.
+                        description: How many pods the run has asked for, while it waits for the added ones.
                       point:
                         description: The last point that saturated the load generator.
                         type: string
                       retries:
-                        description: 'How many times that point has been started again. Default: `0`.'
+                        description: 'How many times that point has been started again. This uses none of `spec.retries`.
+                          Default: `0`.'
                         type: integer
                       message:
                         description: How the load generator last grew, or why it could not.
                         type: string
                       limit:
                         type: string
-                        description: Why the cluster gives this run no more pods.
+                        description: Why the cluster gives this attempt no more pods.
                     required:
                     - pods
                     - point
@@ -3763,8 +3764,8 @@ spec:
                           description: 'The GPU-seconds of the stored points'' measured periods. Default: `0`.'
                           type: number
                         otherSeconds:
-                          description: 'The rest, such as last requests, pauses between points, points that were lost, and
-                            stopping. Default: `0`.'
+                          description: 'The rest, such as last requests, pauses between points, points that were lost or that
+                            saturated the load generator and were measured again, and stopping. Default: `0`.'
                           type: number
                       type: object
                       description: What the run spent.
@@ -4163,6 +4164,10 @@ spec:
                       - max
                       type: object
                       description: Gaps between output chunks, pooled; percentiles are within 0.5%.
+                    itlShare:
+                      type: number
+                      description: ITL comes from this random share of the requests, counted by their chunks. Absent if it
+                        comes from all.
                     e2eMs:
                       properties:
                         mean:
@@ -4385,10 +4390,6 @@ spec:
                       description: Latencies come from a sample of the requests. Counts and throughput are exact, and so is
                         goodput unless the SLO's limits were edited after the point was measured.
                       type: boolean
-                    itlShare:
-                      type: number
-                      description: ITL comes from this random share of the requests, counted by their chunks. Absent if it
-                        comes from all.
                     searchAnswer:
                       description: This is the load that its scenario's search found.
                       type: boolean
@@ -4533,6 +4534,10 @@ spec:
                             - max
                             type: object
                             description: Gaps between output chunks, pooled; percentiles are within 0.5%.
+                          itlShare:
+                            type: number
+                            description: ITL comes from this random share of the requests, counted by their chunks. Absent
+                              if it comes from all.
                           e2eMs:
                             properties:
                               mean:
@@ -4890,6 +4895,10 @@ spec:
                             - max
                             type: object
                             description: Gaps between output chunks, pooled; percentiles are within 0.5%.
+                          itlShare:
+                            type: number
+                            description: ITL comes from this random share of the requests, counted by their chunks. Absent
+                              if it comes from all.
                           e2eMs:
                             properties:
                               mean:

@@ -414,8 +414,8 @@ spec:
                         description: 'The GPU-seconds of the stored points'' measured periods. Default: `0`.'
                         type: number
                       otherSeconds:
-                        description: 'The rest, such as last requests, pauses between points, points that were lost, and stopping.
-                          Default: `0`.'
+                        description: 'The rest, such as last requests, pauses between points, points that were lost or that
+                          saturated the load generator and were measured again, and stopping. Default: `0`.'
                         type: number
                     type: object
                     description: What all cells have spent in this run.
@@ -668,8 +668,8 @@ spec:
                           description: 'The GPU-seconds of the stored points'' measured periods. Default: `0`.'
                           type: number
                         otherSeconds:
-                          description: 'The rest, such as last requests, pauses between points, points that were lost, and
-                            stopping. Default: `0`.'
+                          description: 'The rest, such as last requests, pauses between points, points that were lost or that
+                            saturated the load generator and were measured again, and stopping. Default: `0`.'
                           type: number
                       type: object
                       description: What all cells have spent in this run.

@@ -115,6 +115,7 @@ def _list_keywords(entry: Entry, point: Result, is_invalid: bool) -> list[str]:
         "run-failed": entry.status.failure,
         "unfinished": not entry.status.holds("Finished"),
         "estimated": point.estimated,
+        "itl-sampled": point.itl_share is not None,
     }
     return [
         *(flag for flag, applies in flags.items() if applies),

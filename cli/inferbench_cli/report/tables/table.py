@@ -111,7 +111,7 @@ def describe_flags(point: SetupPoint, is_mixed: bool) -> str | None:
 
     `is_mixed` says that the table has both simulated and real points.
     """
-    setup = point.setup
+    setup, itl_share = point.setup, point.result.itl_share
     found = {
         f"{INVALID}: {point.invalid_reason}": point.invalid_reason,
         "simulated": is_mixed and setup.simulated,
@@ -120,5 +120,6 @@ def describe_flags(point: SetupPoint, is_mixed: bool) -> str | None:
         "valid; the run failed later": setup.entry.status.failure and not point.invalid_reason,
         "cut short": point.result.find_warning(WarningReason.CUT_SHORT),
         "estimated": point.result.estimated,
+        f"ITL from {max(int(100 * (itl_share or 0)), 1)}%": itl_share is not None,
     }
     return join_flags(found, is_invalid=bool(point.invalid_reason))

@@ -6,6 +6,8 @@ import pytest
 from llmd_benchmark_report import yaml_str_to_benchmark_report
 
 from inferbench_cli.formats import llmd
+from inferbench_cli.report.setups import make_setups
+from inferbench_cli.report.tables.table import describe_flags
 from inferbench_core.measurement.records import Imported
 from inferbench_core.measurement.samples import EngineSample, Telemetry
 from inferbench_core.status.benchmark_status import Failure
@@ -207,6 +209,14 @@ def test_what_is_simulated_invalid_or_failed_says_so(tmp_path):
     assert report["run"]["description"].startswith("SIMULATED") and "INVALID: " in report["run"]["description"]
     (crashed,) = export(entry("a", point(), failure=Failure(reason="EngineCrashed", message=MARKUP)))
     assert "run-failed" in crashed["run"]["keywords"] and MARKUP in crashed["run"]["description"]
+
+
+def test_an_itl_from_a_share_of_the_requests_says_so():
+    made = point()
+    sampled = entry("a", made.replace(totals=made.totals.replace(timed_gaps=30, untimed_gaps=370)))
+    assert ["itl-sampled" in each["run"]["keywords"] for each in export(sampled, entry("b", made))] == [True, False]
+    (setup,) = make_setups(study(sampled))
+    assert "ITL from 7%" in describe_flags(setup.points[0], is_mixed=False)
 
 
 def test_a_benchmark_with_no_point_is_named(tmp_path):
