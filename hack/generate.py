@@ -3,6 +3,7 @@
 import json
 import sys
 import textwrap
+from collections import deque
 from collections.abc import Iterator
 from pathlib import Path
 from typing import NamedTuple
@@ -213,27 +214,42 @@ def type_of(schema: Json) -> str:
     return str(schema.get("format", schema["type"])) + bounds
 
 
-def field_rows(schema: Json, prefix: str, first_paths: dict[str, str]) -> Iterator[str]:
+def find_shallowest_paths(schema: Json, prefix: str, known_paths: dict[str, str]) -> dict[str, str]:
+    """Add the path at which each further type is described. Its other uses refer to that path."""
+    paths, parents = dict(known_paths), deque([(schema, prefix)])
+    while parents:
+        parent, prefix = parents.popleft()
+        for name, field in parent["properties"].items():
+            inner = field.get("items", field)
+            if "properties" in inner and inner["title"] not in paths:
+                paths[inner["title"]] = prefix + name
+                parents.append((inner, prefix + name + ("[]." if "items" in field else ".")))
+    return paths
+
+
+def field_rows(schema: Json, prefix: str, described_paths: dict[str, str]) -> Iterator[str]:
     for name, field in schema["properties"].items():
         path, inner = prefix + name, field.get("items", field)
         text = field["description"] + (f" Default: `{default}`." if (default := default_of(field)) else "")
         if prefix.startswith("spec") and name in schema.get("required", []):
             text += " Required."
-        first_path = first_paths.setdefault(inner["title"], path) if "properties" in inner else path
-        yield f"| `{path}` | {type_of(field) if first_path == path else f'as `{first_path}`'} | {text} |"
-        if "properties" in inner and first_path == path:
-            yield from field_rows(inner, path + ("[]." if "items" in field else "."), first_paths)
+        described_path = described_paths[inner["title"]] if "properties" in inner else path
+        yield f"| `{path}` | {type_of(field) if described_path == path else f'as `{described_path}`'} | {text} |"
+        if "properties" in inner and described_path == path:
+            yield from field_rows(inner, path + ("[]." if "items" in field else "."), described_paths)
 
 
 def build_reference() -> str:
     lines = [f"<!-- {NOTICE} -->", "# Field reference", "", f"Both kinds are in `{GROUP}/{VERSION}`."]
     lines += ["A duration has a unit: `200ms`, `30s`, `1h30m`. `kubectl explain ibench.spec` shows the same text."]
-    first_paths: dict[str, str] = {}
+    described_paths: dict[str, str] = {}
     for kind in KINDS:
         lines += ["", f"## {kind.name}", "", f"{kind.description} Its short name is `{kind.short_name}`."]
         for part, model in (("spec", kind.spec), ("status", kind.status)):
             lines += ["", f"### {part}", "", "| Field | Type | Meaning |", "|---|---|---|"]
-            lines += field_rows(schema_of(model), f"{part}.", first_paths)
+            schema = schema_of(model)
+            described_paths = find_shallowest_paths(schema, f"{part}.", described_paths)
+            lines += field_rows(schema, f"{part}.", described_paths)
     return "\n".join(lines) + "\n"
 
 
