@@ -126,7 +126,7 @@ def _advance_run(seen: Snapshot, status: Status, run: Run, spec: Spec) -> Decisi
         return report(run, Activity("Pending", ProgressReason.DISRUPTED, message))
     point = shorten_warmup(seen.spec or spec, spec, point, seen.measurements, run.attempt)
     if growing.must_reduce(seen, run, spec):
-        return report(growing.reduce(run, spec), growing.REDUCING)
+        return report(*growing.reduce(run, spec))
     # While pods are being added, a refusal is of one of those, and only ends the growth.
     established = replace(seen, refusal=None) if growing.awaits_pods(run) else seen
     if failure := retry_or_fail.find_failure(established, spec) or budget.find_shortfall(seen, run, spec, point):

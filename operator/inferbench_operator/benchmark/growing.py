@@ -28,11 +28,8 @@ from inferbench_operator.manifests import pod_parts
 from inferbench_operator.manifests.loadgen_job import build_added_job, choose_resources
 from inferbench_storage.identity import RunIdentity
 
-REDUCING = Activity(
-    "Pending",
-    ProgressReason.CREATING_LOADGEN,
-    "Starting anew with the smallest load generator, as the cluster has no room for the planned one.",
-)
+FEWER_PODS = "Starting anew with the load generator's first number of pods, as the added ones cannot all start."
+SMALLER_PODS = "Starting anew with the smallest load generator, as the cluster has no room for the planned one."
 SERVER_CHANGED = "It did not grow, as the endpoint's pods changed during the point. Measure again."
 
 
@@ -91,10 +88,18 @@ def must_reduce(seen: Snapshot, run: Run, spec: Spec) -> bool:
     return any((seen.now - pod_status.created_at(pod)).total_seconds() > patience_s for pod in stuck)
 
 
-def reduce(run: Run, spec: Spec) -> Run:
-    """Move on to an attempt with the smallest load generator, which may grow again. This uses none of `retries`."""
-    run = lifecycle.next_attempt(run).replace(loadgen_reduced=True)
-    return run.replace(growth=run.growth and run.growth.replace(pods=spec.loadgen.replicas, message=REDUCING.message))
+def reduce(run: Run, spec: Spec) -> tuple[Run, Activity]:
+    """Move on to an attempt without the added pods or, if there are none, with the smallest pods.
+
+    The load generator may grow again from there. This uses none of `retries`.
+    """
+    run = lifecycle.next_attempt(run)
+    if run.growth and run.growth.pods > spec.loadgen.replicas:
+        fewer = run.growth.replace(pods=spec.loadgen.replicas, message=FEWER_PODS)
+        run, message = run.replace(growth=fewer), FEWER_PODS
+    else:
+        run, message = run.replace(loadgen_reduced=True), SMALLER_PODS
+    return run, Activity("Pending", ProgressReason.CREATING_LOADGEN, message)
 
 
 def _lacks_room(pod: Json) -> bool:

@@ -195,7 +195,7 @@ async def test_an_attempt_whose_grown_pods_cannot_all_start_falls_back_to_the_fi
             pod["spec"]["nodeName"], pod["status"]["conditions"] = "other", []
     world.now += WAIT
     await run_until(world)
-    assert (world.status.run.attempt, world.status.holds("Valid")) == (3, True)
+    assert (world.status.run.attempt, world.status.run.loadgen_reduced, world.status.holds("Valid")) == (3, False, True)
 
 
 async def test_the_pods_of_an_earlier_version_are_not_asked_to_grow(world):
