@@ -3,6 +3,7 @@
 import contextlib
 import threading
 import time
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import httpx
@@ -127,13 +128,13 @@ class Trial:
             while not stopping.wait(0.3):
                 self._look()
 
-        watcher = threading.Thread(target=watch, daemon=True)
-        watcher.start()
-        try:
-            yield
-        finally:
-            stopping.set()
-            watcher.join()
+        with ThreadPoolExecutor(1) as pool:
+            watcher = pool.submit(watch)
+            try:
+                yield
+            finally:
+                stopping.set()
+                watcher.result()  # a trial whose watcher failed has checked nothing
 
     def _look(self):
         before = self.status()
