@@ -2,8 +2,8 @@ PYTHON ?= python3
 BIN := .venv/bin
 INSTALLED := .venv/installed
 
-.PHONY: help demo studies test lint test-unit test-integration test-kubernetes test-cluster test-ipv6 test-models test-layouts chaos bench bench-operator format generate lock
-.NOTPARALLEL:
+.PHONY: help demo studies test lint test-unit test-integration test-in-background test-kubernetes test-cluster test-ipv6 test-models test-layouts chaos bench bench-operator format generate lock
+MAKEFLAGS += --no-print-directory
 
 help: ## List the targets
 	@awk -F ':.*## ' '/^[a-z0-9-]+:.*## / {printf "%-18s %s\n", $$1, $$2}' Makefile
@@ -14,8 +14,15 @@ demo: $(INSTALLED) ## Benchmark a real engine on an embedded cluster, then stop 
 studies: $(INSTALLED) ## Rehearse the five studies on the simulator, and write their reports. ARGS=5 does one
 	@$(BIN)/python hack/studies.py $(ARGS)
 
-test: MINORS = $(firstword $(OLDER_MINORS))
-test: lint test-unit test-integration test-kubernetes test-cluster ## Run the lint and every tier of tests
+test: lint ## Run the lint and every tier of tests
+	$(MAKE) test-integration MARKS='and not patient'
+	$(MAKE) test-kubernetes MINORS=$(firstword $(OLDER_MINORS))
+	$(MAKE) --jobs 2 test-cluster test-in-background
+
+# The cluster tests mostly wait. Tests that can wait for the CPU take what they leave, and report when they are done.
+test-in-background:
+	@log=$$(mktemp); chrt --idle 0 $(MAKE) --jobs 1 test-unit test-integration MARKS='and patient' WORKERS=2 >$$log 2>&1; \
+	  status=$$?; cat $$log; rm $$log; exit $$status
 
 lint: $(INSTALLED) ## Style, types, import rules, drift of generated files, and breaking changes
 	$(BIN)/ruff check .
@@ -37,7 +44,7 @@ test-integration: $(INSTALLED) ## Real processes and sockets, and a real API ser
 	$(BIN)/python hack/grafana.py
 	$(BIN)/python hack/model.py
 	hack/system-packages integration
-	$(BIN)/pytest -q -n $(WORKERS) --dist loadfile -m 'not more_models and not layouts' tests/integration $(ARGS)
+	$(BIN)/pytest -q -n $(WORKERS) --dist loadfile -m 'not more_models and not layouts $(MARKS)' tests/integration $(ARGS)
 
 test-models: $(INSTALLED) ## Embeddings, rerank, images and LoRA on real engines; downloads 700 MB of models
 	$(BIN)/python hack/tools.py llama ollama

@@ -18,6 +18,8 @@ from support.real_engines import PROGRAMS, environment_with, real, run_real
 from support.specs import scenario
 from support.system import CHECKPOINT, WEIGHTS, free_port
 
+pytestmark = pytest.mark.patient
+
 # vLLM runs this in its core's process, once for each token.
 FAULTY_PLUGIN = """
 from vllm.v1.sample.logits_processor import LogitsProcessor

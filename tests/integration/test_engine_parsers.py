@@ -21,6 +21,8 @@ from support.exports import LAYOUTS, container_of, objects_of
 from support.real_engines import PROGRAMS, environment_with
 from support.system import CACHE, ROOT
 
+pytestmark = pytest.mark.patient
+
 PYTHONS = {"vllm": PROGRAMS["vllm"] / "vllm-python", "sglang": PROGRAMS["sglang"] / "python3"}
 
 

@@ -13,6 +13,8 @@ from support.grafana import ALL, DASHBOARDS, VERSIONS, View, started_panels
 from support.monitored import BENCHMARKS, END_S, LIVE_RUNS, LIVE_START_S, POINT_S, START_S
 from support.prometheus import started_prometheus, write_history
 
+pytestmark = pytest.mark.patient
+
 # The figure of a result that each panel of Compare and History shows, and how Grafana writes it with its unit.
 FIGURES = {
     "Output tokens": ("throughput.outputTokensPerSecond", " tokens/s"),

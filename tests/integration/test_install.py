@@ -13,6 +13,8 @@ from support.kube import manifest
 from support.specs import simulated
 from support.system import ROOT
 
+pytestmark = pytest.mark.patient
+
 UV = Path(sys.executable).with_name("uv")
 
 

@@ -15,6 +15,8 @@ from support.pipeline import spec
 from support.server import serving
 from support.system import TOKENIZER
 
+pytestmark = pytest.mark.patient
+
 
 def own(engine, **model):
     found = spec(gpu={}, engine={"type": engine}, model={"name": "org/model", **model})
