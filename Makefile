@@ -15,13 +15,13 @@ studies: $(INSTALLED) ## Rehearse the five studies on the simulator, and write t
 	@$(BIN)/python hack/studies.py $(ARGS)
 
 test: lint ## Run the lint and every tier of tests
-	$(MAKE) test-integration MARKS='and not patient'
+	$(MAKE) test-integration MARKS='not patient'
 	$(MAKE) test-kubernetes MINORS=$(firstword $(OLDER_MINORS))
 	$(MAKE) --jobs 2 test-cluster test-in-background
 
 # The cluster tests mostly wait. Tests that can wait for the CPU take what they leave, and report when they are done.
 test-in-background:
-	@log=$$(mktemp); chrt --idle 0 $(MAKE) --jobs 1 test-unit test-integration MARKS='and patient' WORKERS=2 >$$log 2>&1; \
+	@log=$$(mktemp); chrt --idle 0 $(MAKE) test-unit test-integration MARKS=patient WORKERS=2 >$$log 2>&1; \
 	  status=$$?; cat $$log; rm $$log; exit $$status
 
 lint: $(INSTALLED) ## Style, types, import rules, drift of generated files, and breaking changes
@@ -44,7 +44,7 @@ test-integration: $(INSTALLED) ## Real processes and sockets, and a real API ser
 	$(BIN)/python hack/grafana.py
 	$(BIN)/python hack/model.py
 	hack/system-packages integration
-	$(BIN)/pytest -q -n $(WORKERS) --dist loadfile -m 'not more_models and not layouts $(MARKS)' tests/integration $(ARGS)
+	$(BIN)/pytest -q -n $(WORKERS) --dist loadfile -m 'not more_models and not layouts$(if $(MARKS), and $(MARKS))' tests/integration $(ARGS)
 
 test-models: $(INSTALLED) ## Embeddings, rerank, images and LoRA on real engines; downloads 700 MB of models
 	$(BIN)/python hack/tools.py llama ollama

@@ -12,8 +12,6 @@ from inferbench_core.spec.endpoint_spec import RESOURCE_GROUPS
 from support.specs import simulated
 from support.system import CACHE, ROOT, eventually
 
-pytestmark = pytest.mark.patient
-
 CHART = ROOT / "charts/inferbench"
 TEMPLATE = (CACHE / "kubernetes/bin/helm", "template", "bench", CHART, "--namespace=ops", "--set=crds.install=false")
 PARTS = ("podMonitor", "serviceMonitor", "prometheusRule", "dashboards.sidecar", "dashboards.grafanaOperator")

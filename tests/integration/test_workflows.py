@@ -15,8 +15,6 @@ from support.specs import scenario, simulated
 from support.stored import inferbench
 from support.system import CACHE, ROOT, background, eventually, free_port
 
-pytestmark = pytest.mark.patient
-
 EXAMPLE, RELEASE = ROOT / "examples/ci/workflow.yaml", ROOT / ".github/workflows/release.yaml"
 REGRESSION = ROOT / "examples/ci/regression/workflow.yaml"
 PATH = os.pathsep.join(
