@@ -1,10 +1,12 @@
 """The steps of the load generator: prepare, bind to a server, and then measure one point after another."""
 
+import asyncio
 import contextlib
 import os
 import time
 from collections.abc import Awaitable, Callable, Mapping
 from importlib import metadata
+from typing import NamedTuple
 
 import httpx
 from msgspec.structs import replace
@@ -14,8 +16,10 @@ from inferbench_core.engines.adapter import VLLM_DIALECT, MetricNames
 from inferbench_core.engines.adapters import ADAPTERS
 from inferbench_core.engines.routers import ROUTERS
 from inferbench_core.failures.errors import RunError
-from inferbench_core.measurement.protocol import CORES_VARIABLE, Assignment, Exporter, Progress, Target
+from inferbench_core.measurement.merging import has_requests, shift_telemetry
+from inferbench_core.measurement.protocol import CORES_VARIABLE, Assignment, Exporter, Progress, Span, Target
 from inferbench_core.measurement.records import Measurement
+from inferbench_core.measurement.samples import Telemetry
 from inferbench_core.planning.probes import shorten_scenario
 from inferbench_core.schema import seconds
 from inferbench_core.spec.benchmark_spec import Spec
@@ -53,6 +57,15 @@ PROBE = Prompt([{"role": "user", "content": "Hello"}], max_tokens=1)
 RESPONSES_PROBE = PROBE._replace(max_tokens=16)
 
 StartTime = Callable[[], Awaitable[int]]
+
+
+class OtherPods(NamedTuple):
+    """How a pod keeps in step with the others that share its point."""
+
+    note_sampling: Callable[[], None]  # The engine's counters have been read, so the others may begin to warm up.
+    start_ns: StartTime
+    # This takes the pod's own measured period, and returns that of all pods once the last has sent its share.
+    wait_for_end: Callable[[Span | None], Awaitable[Span | None]]
 
 
 async def start_now() -> int:
@@ -133,8 +146,8 @@ class Generator:
             timeout_s = seconds(first.request.timeout)
             await run_in_thread(ask_once, self._binding.servers[0], *self._encode_probe(first), timeout_s)
 
-    async def measure(self, assignment: Assignment, start_ns: StartTime = start_now) -> Measurement:
-        """Send this pod's share of one point's load, and return the measurement."""
+    async def measure(self, assignment: Assignment, others: OtherPods | None = None) -> Measurement:
+        """Send this pod's share of one point's load, and return the measurement. Its telemetry covers all shares."""
         binding = self._binding
         assert binding and self._tokenizer, "bind comes first"
         scenario = shorten_scenario(self.spec.scenario(assignment.point.scenario), assignment.point)
@@ -142,16 +155,23 @@ class Generator:
         watch = FailureWatch(max(nanoseconds(each.request.timeout) for each in scenario.classes), self._has_served)
         names = [] if assignment.pod else self._metric_names()  # only the first pod samples telemetry
         sampler = Sampler(binding.without_telemetry() if assignment.pod else binding, names, self.metrics)
-        self.progress = Progress()
+        self.progress, measurement, whole = Progress(), None, None
         with self.metrics.point(assignment, binding.simulated, scenario):
             async with sampler.running():
+                if others:
+                    others.note_sampling()
+                start_ns = others.start_ns if others else start_now
                 is_hopeless, use = await self._send_load(scenario, assignment, recorder, watch, start_ns)
+                if others:
+                    measurement = await run_in_thread(recorder.finish, assignment.slo_of)
+                    if whole := await others.wait_for_end(_span_of(measurement) if has_requests(measurement) else None):
+                        # The pods are merged as if they had started together, but this one may have been a little late.
+                        await asyncio.sleep((recorder.bounds_ns()[0] + 1000 * whole.end_us - time.time_ns()) / 1e9)
         self._has_served = watch.has_served
         await self._confirm_alive(binding, watch)
         await self._confirm_generating(binding, scenario, watch)
         sent = {server.host_and_port: watch.by_address[place].sent for place, server in enumerate(binding.servers)}
-        measurement = await run_in_thread(recorder.finish, assignment.slo_of)
-        start_at_ns = recorder.bounds_ns()[0] + 1000 * measurement.lead_us
+        measurement = measurement or await run_in_thread(recorder.finish, assignment.slo_of)
         return measurement.replace(
             attempt=assignment.attempt,
             environment=self.describe_environment(),
@@ -164,7 +184,7 @@ class Generator:
             engine_version=self._engine_version,
             unsent=self.read_inputs().notes[scenario.name],
             telemetry=await run_in_thread(
-                sampler.telemetry, start_at_ns, start_at_ns + 1000 * measurement.window_us, assignment.max_gpu_samples
+                _build_telemetry, sampler, recorder.bounds_ns()[0], measurement, whole, assignment.max_gpu_samples
             ),
         )
 
@@ -286,6 +306,19 @@ class Generator:
             await run_workers(loads, start_ns, on_report, background)
         spare = spare_cores.count_spare_processes(len(loads), ticks, spare_cores.read_cpu_ticks())
         return bool(misses and misses.is_hopeless), use.replace(spare_processes=spare)
+
+
+def _span_of(measurement: Measurement) -> Span:
+    return Span(start_us=measurement.lead_us, end_us=measurement.lead_us + measurement.window_us)
+
+
+def _build_telemetry(
+    sampler: Sampler, origin_ns: int, own: Measurement, whole: Span | None, max_samples: int | None
+) -> Telemetry:
+    """Choose the samples for the measured period of all pods. Their times count from the start of this pod's own."""
+    span = whole or _span_of(own)
+    found = sampler.telemetry(origin_ns + 1000 * span.start_us, origin_ns + 1000 * span.end_us, max_samples)
+    return shift_telemetry(found, span.start_us - own.lead_us)
 
 
 def _usable_cores() -> int:

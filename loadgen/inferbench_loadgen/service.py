@@ -24,16 +24,18 @@ from inferbench_core.measurement.protocol import (
     LAST_SCRAPE_WAIT_S,
     Assignment,
     Closing,
+    EndSignal,
     LoadgenState,
     LogText,
     Signal,
+    Span,
     Target,
 )
 from inferbench_core.redaction import redact_keys
 from inferbench_core.status.benchmark_status import StoredArtifacts
 from inferbench_core.status.reasons import FailureReason
 from inferbench_loadgen import priority
-from inferbench_loadgen.generator import Generator, start_now
+from inferbench_loadgen.generator import Generator, OtherPods
 from inferbench_loadgen.server.access import check_engine_key, keys_in
 from inferbench_storage.archive import Archive
 
@@ -66,8 +68,10 @@ class Service:
         self._stored = b""
         self._last_use_s = time.monotonic()
         self._scraped_s: dict[str | None, float] = {}  # by the scraper's address
-        self._armed: asyncio.Future[None] = asyncio.Future()
+        self._sampling: asyncio.Future[None] = asyncio.Future()
+        self._waiting: asyncio.Future[None] = asyncio.Future()  # done while the step waits for a signal
         self._start_ns: asyncio.Future[int] = asyncio.Future()
+        self._whole_span: asyncio.Future[Span | None] = asyncio.Future()
         self._pages = ThreadPoolExecutor(1, initializer=priority.lower)
         self._step = asyncio.create_task(self._run_step(self._prepare))
 
@@ -79,6 +83,7 @@ class Service:
         app.router.add_put("/target", self._put_target)
         app.router.add_put("/point", self._put_point)
         app.router.add_put("/signal", self._put_signal)
+        app.router.add_put("/end", self._put_end)
         app.router.add_get("/measurement", self._get_measurement)
         app.router.add_post("/redaction", self._post_redaction)
         app.router.add_get("/baseline", self._get_baseline)
@@ -88,7 +93,7 @@ class Service:
 
     def idle_seconds(self) -> float:
         """Return for how long it has been waiting for the operator."""
-        return time.monotonic() - self._last_use_s if self._step.done() or self._state.awaits_signal else 0
+        return time.monotonic() - self._last_use_s if self._step.done() or self._waiting.done() else 0
 
     async def close(self) -> None:
         self._step.cancel()
@@ -134,8 +139,7 @@ class Service:
         once.
         """
         if "wait" in request.query:
-            awaited = [self._step] if self._state.signalled else [self._step, self._armed]
-            await asyncio.wait(awaited, timeout=LONG_POLL_S, return_when=asyncio.FIRST_COMPLETED)
+            await asyncio.wait([self._step, self._waiting], timeout=LONG_POLL_S, return_when=asyncio.FIRST_COMPLETED)
         state = self._state.replace(busy=not self._step.done(), progress=self._generator.progress)
         return web.json_response(text=state.model_dump_json())
 
@@ -156,15 +160,23 @@ class Service:
         return web.Response(status=202)
 
     async def _put_point(self, request: web.Request) -> web.Response:
+        """Begin a point. If pods share it, answer only once this one has taken its first sample of the engine."""
         assignment = Assignment.model_validate_json(await request.read())
         if not self._state.bound:
             raise web.HTTPConflict(text="not bound to a server yet")
         if assignment.point != self._state.point or assignment.retry > self._state.retry:
             self._begin_step(lambda: self._measure(assignment))
-            self._state = self._state.replace(
-                point=assignment.point, retry=assignment.retry, armed=False, signalled=False, measured=False
+            self._state = LoadgenState(
+                ready=self._state.ready,
+                bound=True,
+                point=assignment.point,
+                retry=assignment.retry,
+                artifacts=self._state.artifacts,
             )
-            self._stored, self._armed, self._start_ns = b"", asyncio.Future(), asyncio.Future()
+            self._stored = b""
+            self._sampling, self._start_ns, self._whole_span = asyncio.Future(), asyncio.Future(), asyncio.Future()
+        if assignment.pods > 1:
+            await asyncio.wait([self._step, self._sampling], return_when=asyncio.FIRST_COMPLETED)
         return web.Response(status=202)
 
     async def _put_signal(self, request: web.Request) -> web.Response:
@@ -174,7 +186,17 @@ class Service:
             raise web.HTTPConflict(text="not armed for this point")
         if not self._state.signalled:
             self._start_ns.set_result(time.time_ns() + round(signal.delay_s * 1e9))
-            self._state = self._state.replace(signalled=True)
+            self._state, self._waiting = self._state.replace(signalled=True), asyncio.Future()
+        return web.Response(status=202)
+
+    async def _put_end(self, request: web.Request) -> web.Response:
+        """Let this pod complete its measurement, now that every pod has sent its share of the point."""
+        signal = EndSignal.model_validate_json(await request.read())
+        if (signal.point, signal.retry) != (self._state.point, self._state.retry) or not self._state.sent:
+            raise web.HTTPConflict(text="this point's load has not been sent")
+        if not self._state.ended:
+            self._whole_span.set_result(signal.span)
+            self._state, self._waiting = self._state.replace(ended=True), asyncio.Future()
         return web.Response(status=202)
 
     async def _get_measurement(self, request: web.Request) -> web.Response:
@@ -205,8 +227,8 @@ class Service:
             raise web.HTTPConflict(text="this run has no artifacts")
         if not self._state.artifacts:
             self._step.cancel()
-            self._step, self._armed = asyncio.create_task(self._complete(self._archive, closing)), asyncio.Future()
-            self._state = self._state.replace(artifacts=StoredArtifacts(url=self._archive.url), armed=False)
+            self._step, self._waiting = asyncio.create_task(self._complete(self._archive, closing)), asyncio.Future()
+            self._state = self._state.replace(artifacts=StoredArtifacts(url=self._archive.url), armed=False, sent=False)
         return web.Response(status=202)
 
     def _begin_step(self, step: Callable[[], Awaitable[None]]) -> None:
@@ -238,8 +260,8 @@ class Service:
 
     async def _measure(self, assignment: Assignment) -> None:
         log.info("Measuring %s", assignment.point)
-        start_ns = self._signalled_start_ns if assignment.pods > 1 else start_now
-        measurement = await self._generator.measure(assignment, start_ns)
+        others = OtherPods(lambda: self._sampling.set_result(None), self._signalled_start_ns, self._wait_for_end)
+        measurement = await self._generator.measure(assignment, others if assignment.pods > 1 else None)
         if self._archive:
             await asyncio.to_thread(self._archive.keep, measurement, assignment.pod)
         if assignment.max_row_bytes is not None:
@@ -254,8 +276,14 @@ class Service:
     async def _signalled_start_ns(self) -> int:
         """Report that this pod is ready, and wait for the operator to give the start time."""
         self._state = self._state.replace(armed=True)
-        self._armed.set_result(None)
+        self._waiting.set_result(None)
         return await asyncio.shield(self._start_ns)
+
+    async def _wait_for_end(self, own: Span | None) -> Span | None:
+        """Report that this pod has sent its share, and wait for the operator to give the measured period of all."""
+        self._state, self._last_use_s = self._state.replace(sent=True, span=own), time.monotonic()
+        self._waiting.set_result(None)
+        return await asyncio.shield(self._whole_span)
 
 
 async def serve(service: Service, host: str, port: int, max_idle_s: float, stop: asyncio.Event) -> None:

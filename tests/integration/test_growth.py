@@ -42,6 +42,7 @@ def test_a_saturated_point_is_measured_again_by_two_pods_through_a_restart_of_th
     assert [each["requests"]["succeeded"] for each in (lone, shared)] == [8, 8]
     assert "each of the point's clients has a pod of its own" in str(lone["warnings"])
     assert shared["engine"]["prefixCacheHitRate"] < 0.1
+    assert shared["engine"]["outputTokens"] >= shared["tokens"]["output"]  # the engine also counts the warm-up
 
     stored = [
         config_maps.read_measurement(each).measurement for each in namespace.children("configmaps", "measurement")

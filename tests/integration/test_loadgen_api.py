@@ -1,17 +1,21 @@
 """The loadgen pod's API, over HTTP."""
 
 import asyncio
+import contextlib
 
 import httpx
 import pytest
 
 from inferbench_core.measurement.encoding import decode
+from inferbench_core.measurement.merging import merge
+from inferbench_core.measurement.protocol import LoadgenState, combine_states
 from inferbench_core.planning.points import resolve
 from inferbench_core.spec.validation import parse_spec
+from inferbench_core.telemetry.engine_use import count_whole_point, list_unread_replicas
 from inferbench_loadgen.generator import Generator
 from inferbench_loadgen.service import Service, serve
 from support.driving import against
-from support.server import serving
+from support.server import answer_at_once, serving
 from support.specs import scenario
 from support.system import free_port
 
@@ -41,7 +45,13 @@ async def server():
 @pytest.fixture
 async def api(server, request, monkeypatch):
     monkeypatch.setenv("INFERBENCH_API_KEY", "sk-planted")
-    port, stop, served = free_port(), asyncio.Event(), service(server.url, **getattr(request, "param", {}))
+    async with running_pod(server.url, **getattr(request, "param", {})) as client:
+        yield client
+
+
+@contextlib.asynccontextmanager
+async def running_pod(url, **fields):
+    port, stop, served = free_port(), asyncio.Event(), service(url, **fields)
     running = asyncio.create_task(serve(served, "127.0.0.1", port, 600, stop))
     async with httpx.AsyncClient(
         base_url=f"http://127.0.0.1:{port}",
@@ -99,6 +109,60 @@ async def test_an_engines_key_stays_with_the_first_target(api, server):
     async with serving() as other:
         for change in ({"url": other.url}, {"moreUrls": [other.url]}, {"replicas": [{"name": "a", "url": other.url}]}):
             assert (await api.put("/target", json={"url": server.url} | change)).status_code == 409
+
+
+async def test_the_first_pod_samples_from_before_any_pod_starts_until_the_last_one_ends():
+    answered, gpu_scrapes = [], asyncio.Queue()
+
+    async def answer(call):
+        if answered:  # the second pod's request outlasts two new readings of the GPU
+            for _ in range(gpu_scrapes.qsize() + 3):
+                await gpu_scrapes.get()
+        answered.append(call)
+        await answer_at_once(call)
+
+    async def show_metrics(call):
+        page = f"vllm:generation_tokens_total {2 * len(answered)}\n"
+        if call.path == "/gpus":
+            gpu_scrapes.put_nowait(call)
+            page = f'DCGM_FI_DEV_POWER_USAGE{{UUID="a",gpu="0"}} {len(server.asked)}\n'
+        call.writer.write(b"HTTP/1.1 200 OK\r\ncontent-length: %d\r\n\r\n%b" % (len(page), page.encode()))
+
+    async def until(pod, step):
+        while not (state := LoadgenState.model_validate((await pod.get("/state?wait")).json())).failure:
+            if getattr(state, step):
+                return state
+        raise AssertionError(state.failure)
+
+    point = POINT["point"] | {"concurrency": 2}
+    fields = {"scenarios": [scenario(concurrency=[2], requests=2, warmup="0s")]}
+    async with (
+        serving(answer, answer_get=show_metrics) as server,
+        running_pod(server.url, **fields) as first,
+        running_pod(server.url, **fields) as second,
+    ):
+        pods, states = (first, second), []
+        target = {"url": server.url, "replicas": [{"name": "engine", "url": server.url}]}
+        for number, pod in enumerate(pods):
+            await pod.put("/target", json=target | {"exporters": [{"url": f"{server.url}/gpus"}]})
+            await until(pod, "bound")
+            await pod.put("/point", json={"point": point, "pod": number, "pods": 2, "maxGpuSamples": 2})
+            assert "/metrics" in server.asked
+        for pod in pods:  # one after the other, so that the first is sure to end first
+            await until(pod, "armed")
+            assert (await pod.put("/end", json={"point": point})).status_code == 409
+            await pod.put("/signal", json={"point": point, "delayS": 0})
+            states.append(await until(pod, "sent"))
+        end = {"point": point, "span": combine_states(states).span.model_dump()}
+        assert (await first.put("/end", json=end | {"retry": 1})).status_code == 409
+        for pod in pods * 2:
+            assert (await pod.put("/end", json=end)).status_code == 202
+            await until(pod, "measured")
+        parts = [decode((await pod.get("/measurement")).content) for pod in pods]
+
+    whole = merge(parts)
+    assert (list_unread_replicas(whole), count_whole_point([whole], "output_tokens")) == ([], 4)
+    assert any(parts[0].window_us < sample.at_us <= whole.window_us for sample in whole.telemetry.samples)
 
 
 async def test_a_pod_that_is_scraped_stays_for_its_last_scrape(api):

@@ -237,6 +237,7 @@ def test_three_pods_share_each_load_and_go_on_when_one_is_lost(namespace):
     status = namespace.finished()
     assert (status["phase"], status["run"]["attempt"], len(status["run"]["loadgenPodUids"])) == ("Succeeded", 2, 3)
     assert [result["requests"]["succeeded"] for result in status["results"]] == [9, 9, 60]
+    assert all(result["engine"]["outputTokens"] >= result["tokens"]["output"] for result in status["results"])
     assert [result["peakConcurrency"] <= result["concurrency"] for result in status["results"][:2]] == [True, True]
 
 

@@ -34,7 +34,7 @@ from inferbench_core.spec.scenario_spec import Scenario
 from inferbench_core.status.benchmark_status import Environment, Failure
 from inferbench_core.status.conditions import Activity
 from inferbench_core.status.reasons import FailureReason, ProgressReason
-from inferbench_loadgen.generator import Generator, StartTime, pacing_config, start_now
+from inferbench_loadgen.generator import Generator, OtherPods, pacing_config
 from inferbench_loadgen.points.load_split import Traffic, split_load
 from inferbench_loadgen.points.recorder import Recorder
 from inferbench_loadgen.points.requests import RequestEncoder
@@ -141,7 +141,7 @@ class VirtualGenerator(Generator):
     async def bind(self, target: Target) -> None:
         self.read_inputs().use_tokenizer(lambda text: len(protocol.TOKEN.findall(text)))
 
-    async def measure(self, assignment: Assignment, start_ns: StartTime = start_now) -> Measurement:
+    async def measure(self, assignment: Assignment, others: OtherPods | None = None) -> Measurement:
         scenario = self.spec.scenario(assignment.point.scenario)
         addresses = self.player.deployment.addresses
         config = replace(pacing_config(scenario), addresses=[Address(name, 0) for name in addresses])

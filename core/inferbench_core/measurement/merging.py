@@ -13,6 +13,7 @@ from inferbench_core.measurement.statistics import sum_histograms
 from inferbench_core.measurement.successes import peak_concurrency
 from inferbench_core.measurement.tallies import merge_tallies
 from inferbench_core.measurement.totals import merge_totals
+from inferbench_core.status.growth import LoadgenUse
 
 
 def merge(pods: Sequence[Measurement]) -> Measurement:
@@ -23,7 +24,7 @@ def merge(pods: Sequence[Measurement]) -> Measurement:
     """
     if len(pods) == 1:
         return pods[0]
-    active = [pod for pod in pods if len(pod.rows) or pod.totals.errors] or pods
+    active = [pod for pod in pods if has_requests(pod)] or pods
     first = min(active, key=lambda pod: pod.lead_us)
     sampled = any(pod.rows_sampled for pod in pods)
     rows = _merge_rows(_resample_evenly(active) if sampled else active, first.lead_us)
@@ -42,10 +43,25 @@ def merge(pods: Sequence[Measurement]) -> Measurement:
         sessions=sum_histograms([pod.sessions for pod in pods]),
         breakdown=_merge_breakdowns([pod.breakdown for pod in pods]),
         client=merge_health([pod.client for pod in pods], max(starts_us) - min(starts_us)),
-        telemetry=_shift_telemetry(pods[0].telemetry, pods[0].lead_us - first.lead_us),
+        loadgen=_merge_uses([pod.loadgen for pod in pods]),
+        telemetry=shift_telemetry(pods[0].telemetry, pods[0].lead_us - first.lead_us),
         requests_by_address=_merge_counts([pod.requests_by_address for pod in pods]),
         server_change=next(filter(None, (pod.server_change for pod in pods)), None),
     )
+
+
+def has_requests(pod: Measurement) -> bool:
+    """Return whether a pod's window counts towards the merged one."""
+    return bool(len(pod.rows) or pod.totals.errors)
+
+
+def _merge_uses(of_pods: Sequence[LoadgenUse | None]) -> LoadgenUse | None:
+    """Combine what the pods say of themselves. All get the same number of processes, so the tightest pod counts."""
+    if not (sending := [each for each in of_pods if each and each.processes]):
+        return of_pods[0]
+    processes = max(each.processes for each in sending)
+    room = min(each.processes + each.spare_processes for each in sending)
+    return sending[0].replace(processes=processes, spare_processes=max(room - processes, 0))
 
 
 def _merge_counts(of_pods: Sequence[dict[str, int]]) -> dict[str, int]:
@@ -82,7 +98,11 @@ def _merge_histograms(of_pods: Sequence[list[Histogram]]) -> list[Histogram]:
     return [sum_histograms(same) for same in zip(*of_pods, strict=True)]
 
 
-def _shift_telemetry(telemetry: Telemetry, by_us: int) -> Telemetry:
+def shift_telemetry(telemetry: Telemetry, by_us: int) -> Telemetry:
+    """Return the telemetry with `by_us` added to each of its times."""
+    if not by_us:
+        return telemetry
+
     def shift(samples: list[EngineSample]) -> list[EngineSample]:
         return [sample.replace(at_us=sample.at_us + by_us) for sample in samples]
 

@@ -5,6 +5,7 @@ from typing import Literal
 
 from inferbench_core import locations
 from inferbench_core.measurement.records import Point
+from inferbench_core.measurement.rows import Offset
 from inferbench_core.measurement.samples import EngineSample
 from inferbench_core.schema import Json, Model
 from inferbench_core.spec.benchmark_spec import Spec
@@ -98,7 +99,7 @@ class Assignment(Model):
     min_processes: int = 0  # The pod runs at least this many sending processes, if it has clients for them.
     pod: int = 0
     pods: int = 1
-    """If several pods share the point, each one prepares its requests and then waits for a `Signal`."""
+    """If several pods share the point, each waits for a `Signal` before its load, and for an `EndSignal` after it."""
 
     def slo_of(self, class_name: str) -> Slo | None:
         """Return the SLO of one of the scenario's `classes`."""
@@ -110,6 +111,21 @@ class Signal(Model):
 
     point: Point
     delay_s: float
+
+
+class Span(Model):
+    """This is a measured period. Its times count from the same moment as a measurement's `lead_us`."""
+
+    start_us: Offset
+    end_us: Offset
+
+
+class EndSignal(Model):
+    """This tells a waiting pod that all pods have sent their load, so the first one can stop sampling telemetry."""
+
+    point: Point
+    retry: int = 0
+    span: Span | None = None  # The measured period of all pods together, if any of them had a request in it.
 
 
 class LogText(Model):
@@ -162,6 +178,12 @@ class LoadgenState(Model):
     armed: bool = False
     """Its connections are open and its first requests are built."""
     signalled: bool = False
+    sent: bool = False
+    """Its share of a point of several pods is over. Pods of earlier releases never say so, and need no `EndSignal`."""
+    span: Span | None = None
+    """This is the measured period of that share, if it had any request."""
+    ended: bool = False
+    """It has been given its `EndSignal`."""
     measured: bool = False
     progress: Progress = Progress()
     failure: Failure | None = None
@@ -172,6 +194,10 @@ class LoadgenState(Model):
     def awaits_signal(self) -> bool:
         return self.armed and not self.signalled
 
+    @property
+    def awaits_end(self) -> bool:
+        return self.sent and not self.ended
+
 
 def combine_states(states: Sequence[LoadgenState]) -> LoadgenState:
     """Combine the states of all pods into one, in which a step is done only if every pod has done it.
@@ -179,6 +205,7 @@ def combine_states(states: Sequence[LoadgenState]) -> LoadgenState:
     Every call to a load generator is idempotent, so a step that some pods have missed can be sent to all of them again.
     """
     agree = len({(state.point, state.retry) for state in states}) == 1
+    spans = [state.span for state in states if state.span]
     return LoadgenState(
         busy=(any if agree else all)(state.busy for state in states),
         ready=all(state.ready for state in states),
@@ -187,8 +214,15 @@ def combine_states(states: Sequence[LoadgenState]) -> LoadgenState:
         retry=states[0].retry,
         armed=agree and all(state.armed for state in states),
         signalled=agree and all(state.signalled for state in states),
+        sent=agree and all(state.sent for state in states),
+        span=_join_spans(spans) if spans else None,
+        ended=agree and all(state.ended for state in states),
         measured=agree and all(state.measured for state in states),
         progress=states[0].progress.replace(failed=sum(state.progress.failed for state in states)),
         failure=next((state.failure for state in states if state.failure), None),
         artifacts=states[0].artifacts,
     )
+
+
+def _join_spans(spans: Sequence[Span]) -> Span:
+    return Span(start_us=min(each.start_us for each in spans), end_us=max(each.end_us for each in spans))

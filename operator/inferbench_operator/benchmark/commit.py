@@ -12,7 +12,6 @@ from inferbench_core.measurement.records import Measurement
 from inferbench_core.planning.points import check_parts
 from inferbench_core.runs import growth
 from inferbench_core.schema import Json
-from inferbench_core.status.growth import LoadgenUse
 from inferbench_operator.benchmark import cpu_use, environment, memory_limits, pod_status, steps
 from inferbench_operator.benchmark.loadgen_client import LoadgenCallError, LoadgenClient
 from inferbench_operator.benchmark.snapshot import Commit, Snapshot
@@ -82,17 +81,7 @@ def _merge_replies(replies: list[bytes], seen: Snapshot, commit: Commit) -> Meas
         by_second[: len(counts)] += counts
         parts.append(part.replace(totals=part.totals.replace(tokens_by_second=[])))
     whole = merge(parts)
-    totals = whole.totals.replace(tokens_by_second=by_second.tolist())
-    return whole.replace(totals=totals, loadgen=_merge_uses([part.loadgen for part in parts]))
-
-
-def _merge_uses(of_pods: list[LoadgenUse | None]) -> LoadgenUse | None:
-    """Combine what the pods say of themselves. All get the same number of processes, so the tightest pod counts."""
-    if not (sending := [each for each in of_pods if each and each.processes]):
-        return of_pods[0]
-    processes = max(each.processes for each in sending)
-    room = min(each.processes + each.spare_processes for each in sending)
-    return sending[0].replace(processes=processes, spare_processes=max(room - processes, 0))
+    return whole.replace(totals=whole.totals.replace(tokens_by_second=by_second.tolist()))
 
 
 def _is_same_and_running(before: Json, now: Json) -> bool:

@@ -11,7 +11,7 @@ import httpx
 from inferbench_core.comparison.baseline import Reference
 from inferbench_core.failures.engine_log import MAX_LOG_BYTES
 from inferbench_core.measurement.encoding import MeasurementError
-from inferbench_core.measurement.protocol import Assignment, Closing, LoadgenState, LogText, Signal, Target
+from inferbench_core.measurement.protocol import Assignment, Closing, EndSignal, LoadgenState, LogText, Signal, Target
 from inferbench_core.schema import Model
 from inferbench_storage.config_maps import MAX_REFERENCE_BYTES
 
@@ -48,6 +48,9 @@ class LoadgenClient:
 
     async def signal(self, signal: Signal) -> None:
         await self._call("PUT", "/signal", MAX_STATE_BYTES, signal)
+
+    async def end(self, signal: EndSignal) -> None:
+        await self._call("PUT", "/end", MAX_STATE_BYTES, signal)
 
     async def measurement(self, max_bytes: int) -> bytes:
         try:

@@ -40,6 +40,7 @@ from inferbench_operator.benchmark.snapshot import (
     Commit,
     Create,
     Delete,
+    End,
     Release,
     Snapshot,
     Start,
@@ -173,10 +174,13 @@ async def _act(context: Context, clients: list[LoadgenClient], seen: Snapshot, a
             with contextlib.suppress(LoadgenCallError):  # the next pass finds out why
                 await connect_to_loadgen(context, seen, pod).bind(target)
         case Start(assignment):
-            await asyncio.gather(*(client.start(assignment.replace(pod=pod)) for pod, client in enumerate(clients)))
+            await clients[0].start(assignment)  # it must read the engine's counters before another pod warms up
+            await asyncio.gather(*(clients[pod].start(assignment.replace(pod=pod)) for pod in range(1, len(clients))))
         case Release(point):
             start_s = time.monotonic() + START_DELAY_S
             await asyncio.gather(*(_signal(client, point, start_s) for client in clients))
+        case End(signal):
+            await asyncio.gather(*(client.end(signal) for client in clients))
         case Commit():
             assert seen.status.run
             if void := await commit_point(context.kube, clients, seen, action, memory.cpu_spans):

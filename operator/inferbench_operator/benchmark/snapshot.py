@@ -7,7 +7,7 @@ from inferbench_core.comparison.baseline import Reference
 from inferbench_core.deployment.node_labels import Labels, NodeGpu
 from inferbench_core.deployment.topology import Deployment
 from inferbench_core.failures.engine_log import EngineLog
-from inferbench_core.measurement.protocol import Assignment, Closing, LoadgenState, RunPlan, Target
+from inferbench_core.measurement.protocol import Assignment, Closing, EndSignal, LoadgenState, RunPlan, Target
 from inferbench_core.measurement.records import Measurement, Point
 from inferbench_core.runs.growth import VoidTry
 from inferbench_core.schema import Json
@@ -174,6 +174,13 @@ class Release:
 
 
 @dataclass(frozen=True)
+class End:
+    """Tells every load generator pod that all have sent their load, so that they complete their measurements."""
+
+    signal: EndSignal
+
+
+@dataclass(frozen=True)
 class Commit:
     """Fetches a point's measurement and stores it in a ConfigMap with this number.
 
@@ -194,7 +201,7 @@ class Close:
     closing: Closing
 
 
-Action = Create | Delete | Bind | BindCandidate | Start | Release | Commit | Close
+Action = Create | Delete | Bind | BindCandidate | Start | Release | End | Commit | Close
 
 
 @dataclass(frozen=True)

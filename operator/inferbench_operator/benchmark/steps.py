@@ -9,7 +9,7 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 from inferbench_core.deployment.topology import ROUTER
-from inferbench_core.measurement.protocol import LoadgenState, RunPlan, Target
+from inferbench_core.measurement.protocol import EndSignal, LoadgenState, RunPlan, Target
 from inferbench_core.measurement.records import Point
 from inferbench_core.planning.loadgen_size import SMALLEST_POD
 from inferbench_core.planning.points import max_measurements, with_live_fields
@@ -21,7 +21,7 @@ from inferbench_core.status.benchmark_status import Phase, Run
 from inferbench_core.status.conditions import Activity
 from inferbench_core.status.reasons import FailureReason, ProgressReason
 from inferbench_operator.benchmark import budget, deployment_pods, endpoint_pods, group_start, pod_status
-from inferbench_operator.benchmark.snapshot import Action, Bind, Commit, Create, Release, Snapshot, Start
+from inferbench_operator.benchmark.snapshot import Action, Bind, Commit, Create, End, Release, Snapshot, Start
 from inferbench_operator.manifests import pod_parts
 from inferbench_operator.manifests.deployment_objects import build_engine_objects
 from inferbench_operator.manifests.engine_pod import ClusterFacts
@@ -178,7 +178,7 @@ def _bind(seen: Snapshot, loadgen: LoadgenState, target: Target) -> NextStep:
 
 
 def _measure(seen: Snapshot, loadgen: LoadgenState, run: Run, spec: Spec, point: Point) -> NextStep:
-    """Start the point, release the pods that wait to send, or store the measurement, whichever is next."""
+    """Start the point, release the pods that wait for each other, or store the measurement, whichever is next."""
     assignment = growth.assign_next_try(spec, point, run, seen.measurements)
     if loadgen.point != point or loadgen.retry < assignment.retry:
         count = len(seen.loadgen_pods)
@@ -193,6 +193,8 @@ def _measure(seen: Snapshot, loadgen: LoadgenState, run: Run, spec: Spec, point:
     activity = lifecycle.measuring_activity(point, progress.stage, percent)
     if loadgen.awaits_signal:
         return NextStep(activity, [Release(point)])
+    if loadgen.awaits_end:
+        return NextStep(activity, [End(EndSignal(point=point, retry=loadgen.retry, span=loadgen.span))])
     if not loadgen.measured:
         return NextStep(activity)
     change = run.endpoint_pods.change if run.endpoint_pods else None

@@ -8,6 +8,7 @@ from hypothesis import strategies as st
 
 from inferbench_core.measurement.encoding import decode, encode, fit_rows
 from inferbench_core.measurement.merging import merge
+from inferbench_core.status.growth import LoadgenUse
 from support.pipeline import failure, measurement, reasons, reply, result_of
 
 SLO = {"ttft": "300ms"}
@@ -36,6 +37,16 @@ def test_a_sampled_pod_weighs_as_much_as_all_its_requests():
     found = result_of(merge([many, few]), slo=SLO)
     assert (found.estimated, found.requests.succeeded, found.ttft_ms.p50) == (True, 1000, 100)
     assert found.goodput.attainment == pytest.approx(0.9, abs=0.01)
+
+
+@pytest.mark.parametrize(
+    ("of_pods", "expected"),
+    [([(2, 3), (2, 1)], (2, 1)), ([(1, 3), (2, 5)], (2, 2)), ([(1, 0), (2, 5)], (2, 0)), ([(2, 3), (0, 0)], (2, 3))],
+)
+def test_the_tightest_pod_that_sends_decides_how_many_processes_are_spare(of_pods, expected):
+    uses = [LoadgenUse(pods=2, processes=processes, spare_processes=spare) for processes, spare in of_pods]
+    merged = merge([measurement([reply()]).replace(loadgen=use) for use in uses]).loadgen
+    assert (merged.processes, merged.spare_processes) == expected
 
 
 @pytest.mark.parametrize(("skew_ms", "expected"), [(20, []), (500, ["PodsOutOfStep"])])

@@ -6,12 +6,12 @@ from datetime import timedelta
 import pytest
 
 from inferbench_core.failures.engine_log import redact_log
-from inferbench_core.measurement.protocol import LoadgenState, RunPlan, combine_states
+from inferbench_core.measurement.protocol import EndSignal, LoadgenState, RunPlan, Span, combine_states
 from inferbench_core.planning.points import resolve
 from inferbench_core.spec.validation import parse_spec
 from inferbench_core.status.benchmark_status import Failure
 from inferbench_operator.benchmark.decide import decide
-from inferbench_operator.benchmark.snapshot import Bind, Commit, Create, Delete, Release, Start
+from inferbench_operator.benchmark.snapshot import Bind, Commit, Create, Delete, End, Release, Start
 from inferbench_operator.runtime.events import benchmark_events
 from support.pipeline import NOW, measurement, reply
 from support.snapshots import (
@@ -62,6 +62,9 @@ def test_each_state_of_the_load_generator_has_one_next_step(state, expected):
     assert decide(replace(seen, status=decision.status)) == decision
 
 
+SENT = SENDING.replace(sent=True)
+
+
 @pytest.mark.parametrize(
     ("states", "expected"),
     [
@@ -70,12 +73,23 @@ def test_each_state_of_the_load_generator_has_one_next_step(state, expected):
         ([ARMED, ARMING], []),
         ([ARMED, ARMED], [Release]),
         ([DONE, ARMED], [Release]),
-        ([DONE, SENDING], []),
+        ([SENT, SENDING], []),
+        ([SENT, SENT], [End]),
+        ([DONE.replace(sent=True, ended=True), SENT], [End]),  # the operator died between two calls
+        ([SENT.replace(ended=True)] * 2, []),
+        ([DONE.replace(sent=True, ended=True)] * 2, [Commit]),
+        ([DONE, SENDING], []),  # pods of an earlier release never say that they have sent their share
         ([DONE, DONE], [Commit]),
     ],
 )
 def test_pods_move_on_together(states, expected):
     assert [type(action) for action in decide(healthy(loadgen=combine_states(states))).actions] == expected
+
+
+def test_the_pods_are_told_the_measured_period_of_all_that_had_requests():
+    spans = [None, Span(start_us=20, end_us=900), Span(start_us=10, end_us=500)]
+    seen = healthy(loadgen=combine_states([SENT.replace(span=span) for span in spans]))
+    assert decide(seen).actions == [End(EndSignal(point=FIRST, span=Span(start_us=10, end_us=900)))]
 
 
 def test_a_crashed_loadgen_pod_is_the_cause_when_the_job_removes_its_sibling():
