@@ -18,6 +18,8 @@ def lower() -> None:
     if sys.platform == "linux":
         with contextlib.suppress(OSError):
             os.nice(NICENESS_ON_ONE_CORE if _has_one_core() else NICENESS_ON_SEVERAL_CORES)
+            if _has_one_core():  # only under this policy does a worker that wakes get the core at once
+                os.sched_setscheduler(0, os.SCHED_IDLE, os.sched_param(0))
 
 
 def give_way() -> None:

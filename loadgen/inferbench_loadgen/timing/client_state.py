@@ -26,6 +26,10 @@ class Client:
     reading: Reading | None = None  # only if the reply may be gathered
     is_plain: bool = False  # a read that is one token needs nothing but its time and its text
 
+    @property
+    def is_gathered(self) -> bool:
+        return bool(self.reading and self.reading.mark_bytes > 1)
+
     def release_body(self) -> None:
         """Free the request's body if the server has it, as slow replies to images would otherwise fill the memory."""
         if self.request and self.connection and self.connection.is_acknowledged():

@@ -26,6 +26,7 @@ import math
 import select
 import ssl
 import time
+from operator import attrgetter
 
 from inferbench_loadgen.apis import CODECS
 from inferbench_loadgen.timing.client_state import Client
@@ -50,6 +51,7 @@ SENDS_PER_STEP = 8
 READS_PER_STEP = 16
 SWEPT_PER_POLL = 8
 ENDS_PER_STEP = 4
+CHECKS_PER_SEND = 128
 MAX_CHUNKS = 1 << 21
 PRE_OPEN_NS = 10_000_000_000
 # An open loop keeps connections ready for this many seconds of arrivals, so that no request waits for a handshake.
@@ -81,6 +83,11 @@ class Clients:
         self._token_reads = self._sweep_ns = 0
         self._unswept: list[Client] = []  # the gathered streams that are to be read, however little they hold
 
+    @property
+    def is_in_burst(self) -> bool:
+        """Return whether many reads are waiting, although the loop already saves all that it can."""
+        return len(self._backlog) > READS_PER_STEP and self._gatherer.pressure.is_on
+
     def pre_open(self) -> None:
         """Open connections before the clock starts. If that fails, each request will try again and report the error."""
         give_up_ns = time.time_ns() + PRE_OPEN_NS
@@ -92,20 +99,26 @@ class Clients:
 
     def step(self) -> None:
         """Send the requests that are due, and then read what has arrived."""
+        self._poll(self.send_due())
+
+    def send_due(self) -> int:
+        """Send some of the requests that are due, and return how long the loop may then wait."""
         for _ in range(SENDS_PER_STEP):
             now_ns = time.time_ns()
             if (wait_ns := self.pacer.next_due_ns() - now_ns) > 0 or not (request := self.pacer.begin_next(now_ns)):
-                return self._poll(wait_ns if 0 < wait_ns < POLL_NS else POLL_NS)
+                return wait_ns if 0 < wait_ns < POLL_NS else POLL_NS
             self._begin(request, now_ns + request.route.timeout_ns)
-        return self._poll(0)
+        return 0
 
     def do_housekeeping(self, now_ns: int) -> None:
         """End the requests that passed a limit, open spare connections, and choose the share of streams to time.
 
-        None of this needs an exact time.
+        None of this needs an exact time, so requests that fall due meanwhile are sent first.
         """
         streams_by_class = [0] * len(self._config.routes)
-        for client in list(self._by_fd.values()):
+        for count, client in enumerate(list(self._by_fd.values()), 1):
+            if not count % CHECKS_PER_SEND:
+                self.send_due()
             if not (request := client.request):
                 continue
             if client.reading:
@@ -182,6 +195,8 @@ class Clients:
 
     def _poll(self, timeout_ns: int) -> None:
         by_fd = self._by_fd
+        # A loop that is behind with its sends has no time to wait, and must still get on with its reads.
+        until_ns = time.time_ns() + timeout_ns if timeout_ns else math.inf
         if self._backlog:  # a first token must be read before the second one replaces its timestamp
             waiting = [by_fd[fd] for fd, _ in self._urgent.poll(0)]
             self._read(waiting, max(self._poller.unread_since_ns, self._urgent.unread_since_ns))
@@ -194,23 +209,31 @@ class Clients:
             else:
                 events = self._poller.poll(timeout_ns)
             self._backlog = [by_fd[fd] for fd, event in events if event != select.POLLOUT]
+            if len(events) > READS_PER_STEP:  # a reply that may have ended comes first, as a request may wait for it
+                self._backlog.sort(key=attrgetter("is_plain"), reverse=True)
             for client in [by_fd[fd] for fd, event in events if event & select.POLLOUT]:
                 self._on_writable(client)
             self._sweep(self._poller.unread_since_ns)
-        del self._backlog[: self._read(self._backlog[:READS_PER_STEP], self._poller.unread_since_ns, ENDS_PER_STEP)]
+        first = self._backlog[:READS_PER_STEP]
+        del self._backlog[: self._read(first, self._poller.unread_since_ns, ENDS_PER_STEP, until_ns)]
 
     def _sweep(self, now_ns: int) -> None:
         """Add some gathered streams to the backlog, once it is time to read them all."""
         if not self._unswept and now_ns >= self._sweep_ns:
             self._sweep_ns = find_next_sweep_ns(now_ns, self.pacer.window)
-            self._unswept = [each for each in self._by_fd.values() if each.reading and each.reading.mark_bytes > 1]
+            self._unswept = [each for each in self._by_fd.values() if each.is_gathered]
         if self._unswept:
-            count = SWEPT_PER_POLL + len(self._backlog) // 2  # so that it ends even if the worker is never idle
-            self._backlog += self._unswept[-count:]
+            count = SWEPT_PER_POLL + len(self._backlog) // 8  # so that it ends even if the worker is never idle
+            self._backlog += [each for each in self._unswept[-count:] if each.is_gathered]
             del self._unswept[-count:]
 
-    def _read(self, clients: list[Client], unread_since_ns: int, most_ends: float = math.inf) -> int:
-        """Read once from each client, stop after `most_ends` requests have ended, and return how many it read."""
+    def _read(
+        self, clients: list[Client], unread_since_ns: int, most_ends: float = math.inf, until_ns: float = math.inf
+    ) -> int:
+        """Read once from each client, and return how many it read.
+
+        It stops after `most_ends` requests have ended, and after any costly read that lasts past `until_ns`.
+        """
         most_replies = len(self.replies) + most_ends
         for count, client in enumerate(clients, 1):
             if not (connection := client.connection):
@@ -218,7 +241,7 @@ class Clients:
             try:
                 data, stamp_ns = connection.receive()
             except BlockingIOError:
-                if client.reading and client.reading.mark_bytes > 1:
+                if client.is_gathered:
                     self._plan(client, 0, 0)
                 continue
             except OSError as error:
@@ -229,7 +252,7 @@ class Clients:
                 self._token_reads += 1
             else:
                 self._on_data(client, connection, data, stamp_ns, unread_since_ns)
-                if len(self.replies) >= most_replies:
+                if len(self.replies) >= most_replies or time.time_ns() > until_ns:
                     return count
         return len(clients)
 

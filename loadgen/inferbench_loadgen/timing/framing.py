@@ -12,6 +12,7 @@ from inferbench_loadgen.apis.codec import UNDECODABLE
 CHUNK_END = b"\n\n\r\n"  # the end of an event, and then that of the HTTP chunk around it
 USUAL_CHUNK_BYTES = 1024
 USUAL_TEXT_BYTES = 128
+ENDING_CHUNKS = 4  # the most that any API has from its last token or its finish onwards
 PROBE_TEXT = "inferbench"
 
 _decode_texts = msgspec.json.Decoder(list[str]).decode
@@ -58,6 +59,17 @@ class Template(NamedTuple):
         except UNDECODABLE:
             return []
         return texts if len(texts) == len(encoded) else []
+
+
+def split_off_ending(data: bytes) -> tuple[bytes, bytes]:
+    """Split data that stops within a chunk or at the response's end, so that the first part is likely only tokens."""
+    if data.endswith(CHUNK_END):
+        return data, b""
+    end = len(data)
+    for _ in range(ENDING_CHUNKS + 1):
+        if (end := data.rfind(CHUNK_END, 0, end)) < 0:
+            return b"", data
+    return data[: end + len(CHUNK_END)], data[end + len(CHUNK_END) :]
 
 
 def find_template(framing: Framing, data: bytes, read_text: Callable[[bytes], str]) -> Template | None:

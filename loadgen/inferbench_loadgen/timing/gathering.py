@@ -116,6 +116,8 @@ class Shortfalls:
         self._in_round += 1
         # Among thousands of streams, one failure must not end the gathering of all the others.
         ignored = self.streams // REPLIES_PER_SURPRISE
+        if self.replies > MIN_KNOWN_REPLIES and shortfall <= 0 and self.safe_share == 1:
+            return  # this is the usual case, and it changes nothing
         self._newer = sorted([*self._newer, shortfall], reverse=True)[: ignored + 1]
         worst = sorted(self._older + self._newer, reverse=True)[ignored:]
         assumed = ASSUMED_SHORTFALL if self.replies < MIN_KNOWN_REPLIES else 0

@@ -11,7 +11,14 @@ import httptools
 
 from inferbench_loadgen.apis.codec import UNDECODABLE, Codec
 from inferbench_loadgen.apis.tool_calls import assemble_calls
-from inferbench_loadgen.timing.framing import CHUNK_END, Template, count_rest, describe_framing, find_template
+from inferbench_loadgen.timing.framing import (
+    CHUNK_END,
+    Template,
+    count_rest,
+    describe_framing,
+    find_template,
+    split_off_ending,
+)
 from inferbench_loadgen.timing.output import Output
 from inferbench_loadgen.timing.stamps import Stamps
 from inferbench_loadgen.timing.worker_messages import Reply, Stage
@@ -19,6 +26,7 @@ from inferbench_loadgen.timing.worker_messages import Reply, Stage
 MAX_LINE_BYTES = 1 << 20
 MAX_TEXT_CHARS = 16 << 20
 MAX_MESSAGE_CHARS = 300
+LONG_READ_BYTES = 2000
 MAX_TEMPLATE_MISSES = 2  # in a row
 
 WHOLE_ANSWER = re.compile(r'\s*\{.*"(choices|output|stop_reason)"', re.DOTALL)
@@ -90,7 +98,7 @@ class Stream:
     def feed(self, data: bytes, stamp_ns: int, unread_since_ns: int, stamp_is_arrival: bool = True) -> None:
         """Take one read. All of its data arrived after `unread_since_ns`, and its last byte by `stamp_ns`."""
         before, had_finish = len(self.chunk_ns), self._output.finish_ns
-        self._take(data, stamp_ns)
+        self._take(self._take_leading_tokens(data, stamp_ns) if len(data) > LONG_READ_BYTES else data, stamp_ns)
         if len(self.chunk_ns) - before > stamp_is_arrival:
             self.stamps.note_merged_chunks(before, stamp_ns, unread_since_ns, stamp_is_arrival)
         if self._output.finish_ns and not had_finish and (self._is_more_after_finish() or not stamp_is_arrival):
@@ -99,8 +107,8 @@ class Stream:
     def feed_gathered(self, data: bytes, stamp_ns: int, unread_since_ns: int) -> None:
         """Take a read of chunks that were left to gather in the socket, so that only the last one's time is known."""
         before, had_finish = len(self.chunk_ns), self._output.finish_ns
-        if not self._take_tokens(data, stamp_ns):
-            self._take(data, stamp_ns)
+        if rest := self._take_leading_tokens(data, stamp_ns):
+            self._take(rest, stamp_ns)
             if self._output.finish_ns and not had_finish:  # even a close that follows it replaces its timestamp
                 self.stamps.note_merged_finish(before, stamp_ns, unread_since_ns)
         self.stamps.spread_chunks(before, stamp_ns, unread_since_ns)
@@ -187,6 +195,11 @@ class Stream:
             data = data[end:]
         if data:
             self._parse(data)
+
+    def _take_leading_tokens(self, data: bytes, stamp_ns: int) -> bytes:
+        """Take the tokens at the start of a long read all at once, if that is possible, and return the rest."""
+        tokens, rest = split_off_ending(data)
+        return rest if tokens and self._take_tokens(tokens, stamp_ns) else data
 
     def _take_tokens(self, data: bytes, stamp_ns: int) -> bool:
         """Do what `take_token` does, for a read of many such chunks."""

@@ -30,6 +30,7 @@ from inferbench_loadgen.timing.worker_messages import (
 
 TOP_UP_EVERY_NS = 5_000_000
 REPORT_EVERY_NS = 50_000_000
+MAX_REPORT_DELAY_NS = 400_000_000
 CLOCK_STEP_NS = 1_000_000
 SPARE_FILES = 64
 WANTED_FILES = 1 << 20
@@ -154,6 +155,9 @@ class Worker:
         clients.pacer = pacer
         while not over:
             self._step_until(time.monotonic_ns() + REPORT_EVERY_NS)
+            latest_ns = time.monotonic_ns() + MAX_REPORT_DELAY_NS
+            while clients.is_in_burst and time.monotonic_ns() < latest_ns:  # a report would delay the burst's sends
+                self._step_until(time.monotonic_ns() + TOP_UP_EVERY_NS)
             now_ns = time.time_ns()
             if (step_ns := abs(wall_clock_offset_ns() - self._offset_ns)) > CLOCK_STEP_NS:
                 self._clock_step_ns = max(self._clock_step_ns, step_ns)

@@ -17,7 +17,8 @@ def test_only_a_single_core_gets_the_lowest_priority(monkeypatch, cores, increas
     before = os.nice(0)
     with ThreadPoolExecutor(1, initializer=priority.lower) as background:
         assert background.submit(os.nice, 0).result() == min(before + increase, 19)
-    assert os.nice(0) == before
+        assert (background.submit(os.sched_getscheduler, 0).result() == os.SCHED_IDLE) == (len(cores) == 1)
+    assert (os.nice(0), os.sched_getscheduler(0)) == (before, os.SCHED_OTHER)
 
 
 @pytest.mark.parametrize(("cores", "expected"), [({3}, ["yield"]), ({0, 1}, [])])

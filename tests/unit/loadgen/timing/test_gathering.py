@@ -317,15 +317,21 @@ PIECES += [chunk(delta(content=text)) for text in ('a","b', "\\", "é\n", "conte
 PIECES += [chunk(delta(content=" the", reasoning="hmm")), chunk(delta(content="a").replace(b'"a"', b'"a","b"'))]
 
 
-@given(st.lists(st.sampled_from(PIECES) | st.just(WORD * 3), min_size=1, max_size=6))
-def test_a_gathered_read_is_decoded_as_any_other_is(pieces):
+def feed_in_small_reads(stream, data, *times_ns):
+    for start in range(0, len(data), 50):
+        if not stream.complete:
+            stream.feed(data[start : start + 50], *times_ns)
+
+
+@given(st.lists(st.sampled_from(PIECES) | st.sampled_from([WORD * 3, WORD * 25]), min_size=1, max_size=6))
+def test_a_long_read_is_decoded_as_small_ones_are(pieces):
     outcomes = []
-    for feed in (Stream.feed, Stream.feed_gathered):
+    for feed in (feed_in_small_reads, Stream.feed, Stream.feed_gathered):
         stream = Stream("measured", at(0), CHAT)
         stream.feed(HEAD + WORD, at(100), at(100))
-        for ms in (300, 400, 500):
-            feed(stream, b"".join(pieces), at(ms), at(ms - 1))
-        stream.feed(chunk(delta("length")) + LAST_CHUNK, at(600), at(600))
+        for ms, ending in ((300, b""), (400, b""), (500, chunk(delta("length")) + LAST_CHUNK)):
+            if not stream.complete:
+                feed(stream, b"".join(pieces) + ending, at(ms), at(ms - 1))
         found = stream.reply(keep_answer=True)
         outcomes.append((found.error, found.answer, found.chunks))
-    assert outcomes[0] == outcomes[1]
+    assert outcomes[0] == outcomes[1] == outcomes[2]
