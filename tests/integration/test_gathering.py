@@ -139,3 +139,13 @@ def test_a_sweep_finds_a_reply_that_ended_below_the_mark_and_the_next_is_not_gat
     assert reply.end_ns >= ended.start
     scene.begin_reply(words=5)
     assert len(scene.client.stream.chunk_ns) == 5
+
+
+def test_a_request_that_is_due_does_not_wait_for_the_housekeeping_to_end(scene, monkeypatch):
+    monkeypatch.setattr(clients, "CHECKS_PER_SEND", 1)
+    scene.begin_reply(words=1)
+    scene.send(chunk(delta("stop")) + LAST_CHUNK)
+    scene.wait_for_reply()
+    assert not scene.client.request
+    scene.loop.do_housekeeping(time.time_ns())
+    assert scene.client.request
