@@ -149,3 +149,42 @@ def test_a_request_that_is_due_does_not_wait_for_the_housekeeping_to_end(scene, 
     assert not scene.client.request
     scene.loop.do_housekeeping(time.time_ns())
     assert scene.client.request
+
+
+def end_in_a_burst(scene, monkeypatch, ending):
+    """End a gathered reply in a burst, and wait for the next request. Return the span in which the end arrived."""
+    scene.begin_reply(words=5)
+    monkeypatch.setattr(clients.Clients, "is_in_burst", True)
+    monkeypatch.setattr(clients, "MAX_UNDECODED_NS", HOUR_NS)
+    ended = scene.send(ending + LAST_CHUNK)
+    scene.loop._sweep_ns = 0
+    scene.step_until(lambda: scene.server.recv(4096))
+    assert (scene.loop.replies, scene.loop.undecoded) == ([], 1)
+    return ended
+
+
+@pytest.mark.parametrize(
+    ("ending", "error", "chunks"),
+    [
+        (chunk(delta("stop")) + chunk(usage(5)), None, 5),
+        (chunk(event(error="it broke")), "StreamError", 0),
+        (b"ff\r\n: cut short\n\n\r\n", "Malformed", 0),
+    ],
+    ids=["a success", "a failure", "a chunk that is too short"],
+)
+def test_in_a_burst_the_next_request_leaves_before_the_last_read_is_decoded(scene, monkeypatch, ending, error, chunks):
+    ended = end_in_a_burst(scene, monkeypatch, ending)
+    monkeypatch.setattr(clients.Clients, "is_in_burst", False)
+    first = scene.wait_for_reply()
+    scene.send(HEAD + WORD + chunk(delta("stop")) + LAST_CHUNK)  # this is less than the first reply's mark
+    second = scene.wait_for_reply()
+    assert (first.conversation, first.error, first.chunks) == (0, error, chunks)
+    assert error or ended.start <= first.end_ns < second.sent_ns
+    assert (second.conversation, second.error, second.chunks, second.resent) == (1, None, 1, False)
+    assert scene.loop.pacer.is_over(time.time_ns())
+
+
+def test_a_burst_that_never_ends_does_not_hold_a_reply_back_for_ever(scene, monkeypatch):
+    end_in_a_burst(scene, monkeypatch, chunk(delta("stop")))
+    monkeypatch.setattr(clients, "MAX_UNDECODED_NS", 0)
+    assert (scene.wait_for_reply().chunks, scene.loop.undecoded) == (5, 0)

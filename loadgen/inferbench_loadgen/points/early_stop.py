@@ -52,5 +52,5 @@ class MissCounter:
         start_ns, end_ns = report.window.start_ns, report.window.end_ns
         if self._planned or start_ns is None or end_ns is None:
             return self._planned or np.inf
-        begun = sum(self._ended) + report.in_flight
+        begun = sum(self._ended) + report.undecoded + report.in_flight
         return self._pods * begun * max((end_ns - start_ns) / max(now_ns - start_ns, 1), 1)

@@ -56,7 +56,7 @@ async def run_workers(
     thread.
     """
     armed = asyncio.Barrier(len(loads) + 1)
-    in_flight, stopping = [0] * len(loads), asyncio.Event()
+    in_flight, undecoded, stopping = [0] * len(loads), [0] * len(loads), asyncio.Event()
     overdue: list[list[int]] = [[] for _ in loads]
 
     async def command(workers: list[WorkerProcess]) -> None:
@@ -72,7 +72,8 @@ async def run_workers(
             if report.stopping:
                 stopping.set()
             in_flight[number], overdue[number] = report.in_flight, report.overdue_by_class
-            report.in_flight = sum(in_flight)
+            undecoded[number] = report.undecoded
+            report.in_flight, report.undecoded = sum(in_flight), sum(undecoded)
             report.overdue_by_class = [sum(counts) for counts in itertools.zip_longest(*overdue, fillvalue=0)]
             if await background.run(on_report, report):
                 stopping.set()

@@ -1,6 +1,7 @@
 """Holds the state of one of the timing loop's connections."""
 
 from dataclasses import dataclass
+from typing import NamedTuple
 
 from inferbench_loadgen.timing.connection import Connection
 from inferbench_loadgen.timing.gathering import Reading
@@ -43,3 +44,20 @@ class Client:
         if self.connection and (mark_bytes or 1) != self.reading.mark_bytes:
             self.reading.mark_bytes = mark_bytes or 1
             self.connection.set_low_water_mark(mark_bytes or 1)
+
+    def hand_over_connection(self) -> "Client":
+        """Return an idle client with this one's connection. This one keeps its request."""
+        connection, self.connection = self.connection, None
+        assert connection
+        if self.is_gathered:
+            connection.set_low_water_mark(1)
+        return Client(self.address, connection, self.watches_writes)
+
+
+class LastRead(NamedTuple):
+    """The read that ended a reply, which waits to be decoded."""
+
+    client: Client
+    data: bytes
+    stamp_ns: int
+    unread_since_ns: int

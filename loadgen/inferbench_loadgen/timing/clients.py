@@ -13,6 +13,8 @@ It gives these guarantees:
   `gathering`).
 - A step does a bounded amount of work and waits at most POLL_NS, so a burst delays neither sends nor first tokens for
   long. A reply records how late its request left (see `pacing`).
+- If many replies of a closed loop end at once under pressure, the next requests leave before the last reads are
+  decoded. That changes no time in a reply, but its outcome may be known only after about MAX_UNDECODED_NS.
 - Every request that begins ends in exactly one reply. It is sent again only if the server closed a reused connection
   without reading it, and then only once.
 - If this machine lacks a file, a port or memory for a request, the failure has the kind CLIENT_FAILED.
@@ -26,10 +28,11 @@ import math
 import select
 import ssl
 import time
+from collections import deque
 from operator import attrgetter
 
 from inferbench_loadgen.apis import CODECS
-from inferbench_loadgen.timing.client_state import Client
+from inferbench_loadgen.timing.client_state import Client, LastRead
 from inferbench_loadgen.timing.connection import Connection, TlsConnection
 from inferbench_loadgen.timing.gathering import Gatherer, Work, find_next_sweep_ns
 from inferbench_loadgen.timing.pacing import CLIENT_FAILED, Pacer
@@ -52,6 +55,7 @@ READS_PER_STEP = 16
 SWEPT_PER_POLL = 8
 ENDS_PER_STEP = 4
 CHECKS_PER_SEND = 128
+MAX_UNDECODED_NS = 500_000_000
 MAX_CHUNKS = 1 << 21
 PRE_OPEN_NS = 10_000_000_000
 # An open loop keeps connections ready for this many seconds of arrivals, so that no request waits for a handshake.
@@ -82,6 +86,12 @@ class Clients:
         self._gatherer = Gatherer(len(config.routes))
         self._token_reads = self._sweep_ns = 0
         self._unswept: list[Client] = []  # the gathered streams that are to be read, however little they hold
+        self._undecoded: deque[LastRead] = deque()
+
+    @property
+    def undecoded(self) -> int:
+        """Return how many requests have ended, but are still in flight for the pacer."""
+        return len(self._undecoded)
 
     @property
     def is_in_burst(self) -> bool:
@@ -197,11 +207,12 @@ class Clients:
         by_fd = self._by_fd
         # A loop that is behind with its sends has no time to wait, and must still get on with its reads.
         until_ns = time.time_ns() + timeout_ns if timeout_ns else math.inf
+        has_time = False
         if self._backlog:  # a first token must be read before the second one replaces its timestamp
             waiting = [by_fd[fd] for fd, _ in self._urgent.poll(0)]
             self._read(waiting, max(self._poller.unread_since_ns, self._urgent.unread_since_ns))
         else:
-            if self._unswept:
+            if self._unswept or self._undecoded:
                 timeout_ns = 0
             if len(by_fd) > MANY_CONNECTIONS and self.stamp_balance > 0:
                 is_crowded = len(by_fd) > 2 * MANY_CONNECTIONS and self._gatherer.pressure.is_on
@@ -214,8 +225,11 @@ class Clients:
             for client in [by_fd[fd] for fd, event in events if event & select.POLLOUT]:
                 self._on_writable(client)
             self._sweep(self._poller.unread_since_ns)
+            has_time = not self.is_in_burst
         first = self._backlog[:READS_PER_STEP]
         del self._backlog[: self._read(first, self._poller.unread_since_ns, ENDS_PER_STEP, until_ns)]
+        if self._undecoded and (has_time or time.time_ns() - self._undecoded[0].stamp_ns > MAX_UNDECODED_NS):
+            self._decode_last_reads()
 
     def _sweep(self, now_ns: int) -> None:
         """Add some gathered streams to the backlog, once it is time to read them all."""
@@ -234,7 +248,7 @@ class Clients:
 
         It stops after `most_ends` requests have ended, and after any costly read that lasts past `until_ns`.
         """
-        most_replies = len(self.replies) + most_ends
+        most_ended = len(self.replies) + len(self._undecoded) + most_ends
         for count, client in enumerate(clients, 1):
             if not (connection := client.connection):
                 continue
@@ -250,19 +264,39 @@ class Clients:
             stream = client.stream
             if stream and stamp_ns and client.is_plain and stream.take_token(data, stamp_ns):
                 self._token_reads += 1
+                continue
+            if stream and stamp_ns and stream.is_last_read(data) and self._release(client, connection, stamp_ns):
+                self._undecoded.append(LastRead(client, data, stamp_ns, unread_since_ns))
             else:
-                self._on_data(client, connection, data, stamp_ns, unread_since_ns)
-                if len(self.replies) >= most_replies or time.time_ns() > until_ns:
-                    return count
+                self._on_data(client, data, stamp_ns, unread_since_ns)
+            if len(self.replies) + len(self._undecoded) >= most_ended or time.time_ns() > until_ns:
+                return count
         return len(clients)
 
-    def _on_data(
-        self, client: Client, connection: Connection, data: bytes, stamp_ns: int, unread_since_ns: int
-    ) -> None:
+    def _release(self, client: Client, connection: Connection, free_ns: int) -> bool:
+        """In a burst, free the connection and the pacer's client for the next request. Return whether it did."""
+        assert client.request
+        if not self.is_in_burst or connection.unsent or not self.pacer.release(client.request, free_ns):
+            return False
+        self._set_urgency(client, False)
+        self._by_fd[connection.fd] = successor = client.hand_over_connection()
+        self._idle[client.address][successor] = None
+        return True
+
+    def _decode_last_reads(self) -> None:
+        """End some of the requests that were released."""
+        for _ in range(min(ENDS_PER_STEP, len(self._undecoded))):
+            client, data, stamp_ns, unread_since_ns = self._undecoded.popleft()
+            self._on_data(client, data, stamp_ns, unread_since_ns)
+            if client.request:
+                self._drop(client, "Malformed", "a chunk of the response is shorter than its size says")
+
+    def _on_data(self, client: Client, data: bytes, stamp_ns: int, unread_since_ns: int) -> None:
+        connection = client.connection
         if not (stream := client.stream):
             if data:  # on an idle connection, a server only speaks before it closes
                 self._drop(client, "Disconnected", "the server spoke first")
-            else:  # a step of the TLS handshake
+            elif connection:  # a step of the TLS handshake
                 self._write(client, connection)
             return
         self.stamp_balance += 1 if stamp_ns else -1
@@ -278,7 +312,7 @@ class Clients:
         else:
             client.is_plain = bool(stream.chunk_ns)
         if stream.complete:
-            if not stream.reusable or connection.unsent:
+            if not stream.reusable or (connection and connection.unsent):
                 self._close(client)
             reply = self._end(client, stream)
             if reading and self._gatherer.learn(reading, stream, reply):

@@ -10,6 +10,7 @@ import msgspec
 from inferbench_loadgen.apis.codec import UNDECODABLE
 
 CHUNK_END = b"\n\n\r\n"  # the end of an event, and then that of the HTTP chunk around it
+RESPONSE_END = CHUNK_END + b"0\r\n\r\n"  # the end of the last event, and then the empty chunk
 USUAL_CHUNK_BYTES = 1024
 USUAL_TEXT_BYTES = 128
 ENDING_CHUNKS = 4  # the most that any API has from its last token or its finish onwards

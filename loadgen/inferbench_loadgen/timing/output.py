@@ -14,7 +14,7 @@ class Output:
 
     def __init__(self) -> None:
         self.chunk_ns = array("q")
-        self.texts: list[str] = []
+        self.texts: list[str] = []  # the first is one chunk's, and a later one may be that of several
         self.others: list[str] = []  # reasoning, refusals and tool calls
         self.call_pieces: list[ToolCall] = []
         self.results = 0  # the inputs that have a vector or a score
@@ -23,6 +23,7 @@ class Output:
         self.tokens: int | None = None  # the server's count, once `settle` has accepted it
         self.is_withheld = False  # the server counted tokens, and sent none of them
         self._texts_at_usage = 0
+        self._joined_texts = 0  # how many more chunks had text than `texts` has entries
         self._empty_chunks: list[int] = []  # the places in `chunk_ns` of the chunks with empty text
         self._reasoning_chunks = 0  # the chunks up to the last reasoning that came before the answer
         self._has_summary = False
@@ -54,14 +55,24 @@ class Output:
         if usage and (usage.output_tokens or not self.usage.output_tokens):
             if usage.input_tokens is None:  # the Messages API may count the input only in its first event
                 usage.input_tokens, usage.cached_tokens = self.usage.input_tokens, self.usage.cached_tokens
-            self.usage, self._texts_at_usage = usage, len(self.texts) + len(self.others)
+            self.usage, self._texts_at_usage = usage, self._count_texts()
         if event.is_finish and not self.finish_ns:
             self.finish_ns = stamp_ns
             self._finish_had_empty_text = text == "" and other is None
 
+    def add_texts(self, texts: list[str]) -> int:
+        """Keep the plain texts of several chunks, and return their length. Joined, they take far less memory."""
+        joined = "".join(texts)
+        if self.texts and texts:
+            self.texts.append(joined)
+            self._joined_texts += len(texts) - 1
+        else:
+            self.texts += texts
+        return len(joined)
+
     def settle(self) -> None:
         """Work out the count of tokens, and which events with empty text were special tokens and not only fillers."""
-        texts, tokens = len(self.texts) + len(self.others), self.usage.output_tokens or 0
+        texts, tokens = self._count_texts(), self.usage.output_tokens or 0
         # A server that does not count says 0, and one that counts only at the start says too little.
         is_wrong = tokens < texts and (not tokens or self._texts_at_usage < texts)
         self.tokens = None if is_wrong else self.usage.output_tokens
@@ -98,6 +109,9 @@ class Output:
             return 0, 0
         answer_chunks = len(self.chunk_ns) - chunks
         return max(min(reasoning_tokens, tokens - answer_chunks), 0), min(chunks, len(self.chunk_ns) - 1)
+
+    def _count_texts(self) -> int:
+        return len(self.texts) + self._joined_texts + len(self.others)
 
     def _count_tokens_without_text(self, tokens: int) -> int:
         """Estimate the hidden tokens of a server that does not name them. Only a special token has less than a byte."""

@@ -50,6 +50,10 @@ class Pacer:
         """Yield a failed reply for each request that was due and will never be sent."""
         return iter(())
 
+    def release(self, request: PlannedRequest, free_ns: int) -> bool:
+        """Let the next request go before `end` has this one's outcome. Return False if that would not work or help."""
+        return False
+
     def end(self, request: PlannedRequest, reply: Reply, free_ns: int) -> None:
         """Record that a request has ended. Schedule the turns of its conversation that waited for it."""
         self.in_flight[request.stage] -= 1
@@ -182,12 +186,22 @@ class ClosedLoop(Pacer):
                 return self._begin(request, stage, now_ns - due_ns if due_ns > self._warm_ns else 0)
         return None
 
+    def release(self, request: PlannedRequest, free_ns: int) -> bool:
+        if request.session:  # its next turn may need the answer
+            return False
+        request.is_released = True
+        self._free_client(request, free_ns)
+        return True
+
     def end(self, request: PlannedRequest, reply: Reply, free_ns: int) -> None:
         super().end(request, reply, free_ns)
-        if not request.session or reply.ends_session:
-            self._open_by_address[request.conversation.address] -= 1
+        if not request.is_released and (not request.session or reply.ends_session):
             pause_ns = WARMUP_FAILURE_PAUSE_NS if reply.error and request.stage != "measured" else 0
-            self._wait(free_ns + pause_ns, None)
+            self._free_client(request, free_ns + pause_ns)
+
+    def _free_client(self, request: PlannedRequest, due_ns: int) -> None:
+        self._open_by_address[request.conversation.address] -= 1
+        self._wait(due_ns, None)
 
 
 class OpenLoop(Pacer):

@@ -27,6 +27,7 @@ class PlannedRequest:
     session: "Session | None" = None
     stage: Stage = "warm-up"
     lag_ns: int = 0
+    is_released: bool = False  # its client has gone on, without waiting for its outcome
 
     @property
     def pieces(self) -> list[bytes | memoryview]:

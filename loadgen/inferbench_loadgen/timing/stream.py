@@ -13,6 +13,7 @@ from inferbench_loadgen.apis.codec import UNDECODABLE, Codec
 from inferbench_loadgen.apis.tool_calls import assemble_calls
 from inferbench_loadgen.timing.framing import (
     CHUNK_END,
+    RESPONSE_END,
     Template,
     count_rest,
     describe_framing,
@@ -71,6 +72,12 @@ class Stream:
     def has_tokens(self) -> bool:
         """Return whether a chunk has arrived that is sure to be a token, unlike an empty one or a summary."""
         return bool(self.text_chars) and not self._output.is_only_summary
+
+    def is_last_read(self, data: bytes) -> bool:
+        """Check, without decoding it, that this read ends the response and leaves the connection fit for another."""
+        if not (data.endswith(RESPONSE_END) and self._between_chunks and self.has_tokens):
+            return False
+        return self.reusable and not self._failure and self._parser.should_keep_alive()
 
     def take_token(self, data: bytes, stamp_ns: int) -> bool:
         """Take a read that is one whole HTTP chunk with one event of plain text, as nearly every read is.
@@ -232,9 +239,8 @@ class Stream:
         return texts
 
     def _add_texts(self, texts: list[str], stamp_ns: int) -> None:
-        self.text_chars += len("".join(texts))
+        self.text_chars += self._output.add_texts(texts)
         self.chunk_ns += array("q", [stamp_ns]) * len(texts)
-        self._texts += texts
 
     def _is_more_after_finish(self) -> bool:
         return self.complete or self._is_past_finish

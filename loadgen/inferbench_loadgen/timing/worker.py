@@ -166,11 +166,15 @@ class Worker:
             clients.do_housekeeping(now_ns)
             over = pacer.is_over(now_ns)
             replies, clients.replies = clients.replies, []
-            in_flight, overdue = sum(pacer.in_flight.values()), clients.count_overdue(now_ns)
-            is_stopping = pacer.stopped_early and not window  # the end of a separate warm-up is not that of the point
-            self._report(
-                WorkerReport(replies, window or pacer.window, in_flight, is_stopping, overdue_by_class=overdue)
+            report = WorkerReport(
+                replies,
+                window or pacer.window,
+                in_flight=sum(pacer.in_flight.values()) - clients.undecoded,
+                stopping=pacer.stopped_early and not window,  # the end of a separate warm-up is not that of the point
+                overdue_by_class=clients.count_overdue(now_ns),
+                undecoded=clients.undecoded,
             )
+            self._report(report)
 
     def _step_until(self, end_ns: int) -> None:
         """Step the timing loop, and read further requests at intervals. The time is on the monotonic clock."""

@@ -195,6 +195,7 @@ class WorkerReport(msgspec.Struct):
     armed: bool = False  # the worker is ready, and waits for the order to start
     ending: Ending | None = None
     overdue_by_class: list[int] = []  # the measured requests in flight that have already missed their class's SLO
+    undecoded: int = 0  # the requests that have ended, and whose replies will be in a later report
 
 
 def frame(message: object) -> bytes:

@@ -32,6 +32,12 @@ def test_misses_are_held_against_the_whole_point(replies, overdue, planned, pods
     assert tally.is_hopeless == is_hopeless
 
 
+def test_requests_that_wait_to_be_decoded_count_towards_the_pace():
+    tally = count_misses({"slo": {"ttft": "200ms"}}, planned=None, pods=1)
+    tally.add(WorkerReport([LATE] * 21 + [GOOD] * 79, Window(at(0), at(1000)), undecoded=10), at(100))
+    assert not tally.is_hopeless
+
+
 MIX = [
     {"name": "chat", "weight": 7, "slo": {"ttft": "1s"}},
     {"name": "voice", "weight": 2, "slo": {"ttft": "200ms"}},

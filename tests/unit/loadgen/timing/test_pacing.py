@@ -207,3 +207,18 @@ def test_frames_come_out_whole_however_they_arrive():
         buffer.append(byte)
         found += map(msgspec.msgpack.decode, take_frames(buffer))
     assert found == ["one", "", "three"]
+
+
+def test_a_client_that_is_released_early_is_freed_only_once():
+    pacer = ClosedLoop(drive(None, 0, first_due_ns=[0]), 0, Supply([]), Supply([0] * 3))
+    first = pacer.begin_next(0)
+    assert pacer.release(first, 100 * MS)
+    assert pacer.begin_next(103 * MS).lag_ns == 3 * MS
+    pacer.end(first, Reply("measured", 0, 100 * MS), 100 * MS)
+    assert (pacer.begin_next(200 * MS), pacer.in_flight["measured"]) == (None, 1)
+
+
+def test_neither_a_session_nor_an_open_loop_releases_a_request_early():
+    session = ClosedLoop(drive(None, 0, first_due_ns=[0]), 0, Supply([]), Supply([0], turns=2))
+    for pacer in (session, OpenLoop(drive(None, 0), 0, Supply([]), Supply([0]))):
+        assert not pacer.release(pacer.begin_next(0), 100 * MS)

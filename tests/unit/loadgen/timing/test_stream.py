@@ -282,3 +282,24 @@ def with_body(head, body):
 def test_a_reply_that_is_no_stream_says_what_it_is(data, kind, message):
     reply = read([(5, data)])
     assert (reply.error, reply.message) == (kind, message)
+
+
+A_TOKEN = chunk(delta(content=" word"))
+AN_ENDING = chunk(delta("stop")) + LAST_CHUNK
+LAST_READS = {
+    "the end": (HEAD + A_TOKEN, AN_ENDING, True),
+    "only the finish": (HEAD + A_TOKEN, chunk(delta("stop")), False),
+    "no token yet": (HEAD + chunk(delta(role="assistant")), AN_ENDING, False),
+    "within a chunk": (HEAD + A_TOKEN + A_TOKEN[:20], A_TOKEN[20:] + AN_ENDING, False),
+    "after a failure": (HEAD + A_TOKEN + chunk(event(error="it broke")), AN_ENDING, False),
+    "a server that closes": (HEAD.replace(b"\r\n", b"\r\nConnection: close\r\n", 1) + A_TOKEN, AN_ENDING, False),
+    "llama.cpp": (HEAD.replace(b"\r\n", b"\r\nServer: llama.cpp\r\n", 1) + A_TOKEN, AN_ENDING, False),
+}
+
+
+@pytest.mark.parametrize("case", LAST_READS)
+def test_only_the_plain_end_of_a_reply_is_recognised_without_decoding(case):
+    earlier, data, is_last = LAST_READS[case]
+    stream = Stream("measured", at(0), CHAT)
+    stream.feed(earlier, at(100), at(99))
+    assert stream.is_last_read(data) == is_last
