@@ -5,6 +5,7 @@ import contextlib
 import gc
 import logging
 import os
+from concurrent.futures import ThreadPoolExecutor
 from functools import partial
 
 import click
@@ -17,12 +18,14 @@ from inferbench_operator.manifests.pod_parts import Image
 from inferbench_operator.runtime import handlers
 from inferbench_operator.runtime.kube import Kube
 from inferbench_operator.runtime.metrics import DEFAULT_MAX_SCRAPE_MIB, Metrics, serving
-from inferbench_operator.runtime.threads import LongestWaitFirstExecutor
 from inferbench_operator.runtime.work_queue import WorkQueue
 from inferbench_operator.suites.reconcile import SuiteMemory, reconcile_suite
 from inferbench_operator.timeouts import TIMEOUTS_VARIABLE, Timeouts, parse_timeouts
 
 GC_THRESHOLD = 20_000  # new objects between two collections; one pass makes thousands
+# The passes' threads share one interpreter lock, so more would only take more memory. With fewer, two long jobs would
+# hold up every other resource.
+THREADS = 3
 
 
 async def run(
@@ -34,7 +37,7 @@ async def run(
     max_scrape_mib: int,
     timeouts: Timeouts,
 ) -> None:
-    asyncio.get_running_loop().set_default_executor(LongestWaitFirstExecutor())
+    asyncio.get_running_loop().set_default_executor(ThreadPoolExecutor(THREADS))
     kube, metrics = await Kube.connect(), Metrics(max_scrape_mib)
     limits = httpx.Limits(max_connections=None)
     async with httpx.AsyncClient(timeout=timeouts.loadgen_call_s, limits=limits, trust_env=False) as http:

@@ -195,8 +195,10 @@ class SuiteCluster(TimedWorld):
         await self.pause()
 
     async def write_status(self, resource, status):
-        self._change(await self._find_unchanged(resource), status=status)
+        self._change(found := await self._find_unchanged(resource), status=status)
+        written = {"metadata": dict(found["metadata"])}
         await self.pause()
+        return written
 
     async def _find_unchanged(self, resource):
         await self.pause()

@@ -177,8 +177,10 @@ class World:
             raise self.serving_resource
         return copy.deepcopy(self.serving_resource)
 
-    async def find(self, kind, namespace, labels="", fields="", **options):
+    async def find(self, kind, namespace, labels="", fields="", not_older_than=0, **options):
         await self.pause()
+        if not_older_than:  # The API server's cache lags as far as it may.
+            return copy.deepcopy([each for each in self.all(kind) if _version(each) <= not_older_than])
         is_for_endpoint = kind == "Pod" and not labels.startswith(BENCHMARK_LABEL)
         return copy.deepcopy(self.endpoint_pods if is_for_endpoint else self.all(kind))
 
@@ -195,8 +197,9 @@ class World:
         else:
             if (resource["kind"], resource["metadata"]["name"]) in self.objects:
                 raise ApiError(409, "already exists")
-            self.add(copy.deepcopy(resource))
+            resource = copy.deepcopy(self.add(copy.deepcopy(resource)))
         await self.pause()
+        return resource
 
     async def delete(self, child):
         await self.pause()
@@ -220,7 +223,9 @@ class World:
                 assert lifecycle.is_valid_transition(before, status.get("phase"))
             self.check(Status.model_validate(status))
             self.resource["status"], self.resource["metadata"]["resourceVersion"] = status, next(self.numbers)
+        written = {"metadata": dict(self.resource["metadata"])}
         await self.pause()
+        return written
 
     async def serve(self, request):
         await self.pause()
@@ -326,6 +331,10 @@ async def until_one_point_is_kept(world):
         await operate(world, passes=1)
     assert len(world.all("Pod")) == 2
     return world.all("ConfigMap")
+
+
+def _version(resource):
+    return resource["metadata"]["resourceVersion"]
 
 
 def _role(child):

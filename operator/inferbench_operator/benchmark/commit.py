@@ -22,8 +22,8 @@ from inferbench_storage.identity import RunIdentity
 
 async def commit_point(
     kube: Kube, clients: list[LoadgenClient], seen: Snapshot, commit: Commit, cpu_spans: list[cpu_use.CpuSpan]
-) -> growth.VoidTry | None:
-    """Merge and store the point's measurement, unless a pod of the attempt has stopped since the pass began.
+) -> Json | growth.VoidTry | None:
+    """Merge and store the point's measurement and return its ConfigMap, unless a pod of the attempt has since stopped.
 
     A measurement that saturated the load generator is described instead, so that the next pass can decide whether to
     grow. Raise `MeasurementError` if the measurement can never be stored.
@@ -38,8 +38,7 @@ async def commit_point(
     if not all(now and _is_same_and_running(before, now) for before, now in zip(pods, reread, strict=True)):
         return None
     identity = RunIdentity(seen.owner, seen.status.run.id, seen.status.run.attempt)
-    await kube.create(config_maps.measurement_config_map(identity, commit.number, encoded))
-    return None
+    return await kube.create(config_maps.measurement_config_map(identity, commit.number, encoded))
 
 
 def _build_stored_form(

@@ -39,6 +39,7 @@ from inferbench_operator.benchmark import (
     observe_servers,
     pod_status,
 )
+from inferbench_operator.benchmark.config_map_lister import ConfigMapLister
 from inferbench_operator.benchmark.loadgen_client import LoadgenCallError, LoadgenClient
 from inferbench_operator.benchmark.snapshot import Candidate, Snapshot
 from inferbench_operator.manifests.pod_parts import Image
@@ -67,6 +68,7 @@ class Context:
 class Memory:
     """Caches and timers that last between the passes over one benchmark. Losing them costs only time."""
 
+    lister: ConfigMapLister = field(default_factory=ConfigMapLister)
     stored_by_uid: dict[str, config_maps.Stored] = field(default_factory=dict)
     result_cache: ResultCache = field(default_factory=ResultCache)
     plans_by_version: dict[tuple[str, str, str | None], RunPlan] = field(default_factory=dict)  # with the hash
@@ -106,7 +108,7 @@ async def _observe_run(context: Context, resource: Json, memory: Memory) -> Snap
     all_pods, jobs, listed_maps = await asyncio.gather(
         context.kube.find("Pod", owner.namespace, selector),
         context.kube.find("Job", owner.namespace, selector),
-        context.kube.find("ConfigMap", owner.namespace, selector, metadata_only=True),
+        memory.lister.find(context.kube, resource),
     )
     exact_now = datetime.now(UTC)
     now = exact_now.replace(microsecond=0)

@@ -21,9 +21,10 @@ import time
 from itertools import groupby
 
 from inferbench_core.measurement.encoding import MeasurementError
-from inferbench_core.measurement.protocol import Signal
+from inferbench_core.measurement.protocol import LoadgenState, Signal, combine_states
 from inferbench_core.measurement.records import Point
 from inferbench_core.runs import lifecycle
+from inferbench_core.runs.growth import VoidTry
 from inferbench_core.schema import Json
 from inferbench_core.spec.benchmark_spec import KIND
 from inferbench_core.status.benchmark_status import Failure, Status
@@ -49,7 +50,7 @@ from inferbench_operator.runtime import status_recovery
 from inferbench_operator.runtime.events import benchmark_events
 from inferbench_operator.runtime.kube import REFUSED_STATUSES, ApiError, Kube, gather_all
 from inferbench_operator.runtime.publish import publish
-from inferbench_operator.runtime.work_queue import Pause, pause_until
+from inferbench_operator.runtime.work_queue import CAN_WAIT, MAX_POSTPONEMENT_S, Pause, pause_until
 from inferbench_storage.identity import BENCHMARK_LABEL, Owner, RunIdentity, is_owned_by
 
 log = logging.getLogger(__name__)
@@ -90,7 +91,7 @@ async def _run_pass(context: Context, memory: Memory, resource: Json) -> Pause |
     has_changed = decision.status != seen.status or not status_recovery.is_readable(Status, resource)
     if has_changed or any(isinstance(action, Delete) for action in decision.actions):
         try:
-            await publish(
+            resource = await publish(
                 context.kube, resource, decision.status, benchmark_events(seen.status, decision.status), seen.now
             )
         except ApiError as error:
@@ -113,6 +114,7 @@ async def _run_pass(context: Context, memory: Memory, resource: Json) -> Pause |
         return lambda: asyncio.sleep(context.timeouts.recheck_s if seen.refusal else 0)
 
     memory.refused_since_s = None
+    memory.lister.end_pass(resource)
     if decision.actions or (finished_run.is_archiving(decision.status) and not finished_run.is_archiving(seen.status)):
         return lambda: asyncio.sleep(0.02)
     if (run := decision.status.run) and run.growth and seen.status.run and not run.finished_at:
@@ -131,8 +133,9 @@ async def _run_pass(context: Context, memory: Memory, resource: Json) -> Pause |
         return None if not seen.spec or seen.spec.suspend else pause_until(decision.status.next_run_at)
     if (left_s := budget.find_time_left(seen)) < context.timeouts.recheck_s:  # no deadline keeps a lowered budget
         return lambda: asyncio.sleep(max(left_s, 0.1))
-    if seen.loadgen and seen.loadgen.busy:
-        return lambda: _wait_for_state_change(clients)
+    if (loadgen := seen.loadgen) and loadgen.busy:
+        has_time = left_s > MAX_POSTPONEMENT_S + context.timeouts.recheck_s
+        return lambda: _wait_for_state_change(clients, loadgen, has_time)
     return lambda: asyncio.sleep(context.timeouts.recheck_s)
 
 
@@ -165,7 +168,9 @@ def _name_batch(action: Action) -> object:
 async def _act(context: Context, clients: list[LoadgenClient], seen: Snapshot, action: Action, memory: Memory) -> None:
     match action:
         case Create(manifest):
-            await context.kube.create(manifest)
+            created = await context.kube.create(manifest)
+            if manifest["kind"] == "ConfigMap":
+                memory.lister.note(created)
         case Delete(child):
             await context.kube.delete(child)
         case Bind(target):
@@ -183,8 +188,11 @@ async def _act(context: Context, clients: list[LoadgenClient], seen: Snapshot, a
             await asyncio.gather(*(client.end(signal) for client in clients))
         case Commit():
             assert seen.status.run
-            if void := await commit_point(context.kube, clients, seen, action, memory.cpu_spans):
-                memory.void_try = RunIdentity(seen.owner, seen.status.run.id, seen.status.run.attempt), void
+            outcome = await commit_point(context.kube, clients, seen, action, memory.cpu_spans)
+            if isinstance(outcome, VoidTry):
+                memory.void_try = RunIdentity(seen.owner, seen.status.run.id, seen.status.run.attempt), outcome
+            elif outcome:
+                memory.lister.note(outcome)
         case Close(closing):
             await asyncio.gather(*(client.flush() for client in clients[1:]), return_exceptions=True)
             await clients[0].close(closing)
@@ -194,6 +202,10 @@ async def _signal(client: LoadgenClient, point: Point, start_s: float) -> None:
     await client.signal(Signal(point=point, delay_s=start_s - time.monotonic()))
 
 
-async def _wait_for_state_change(clients: list[LoadgenClient]) -> None:
+async def _wait_for_state_change(clients: list[LoadgenClient], before: LoadgenState, has_time: bool) -> object:
+    """Wait briefly for the pods' step to end. Return `CAN_WAIT` if a pass would only have progress to report."""
     with contextlib.suppress(LoadgenCallError):  # the next pass finds out why
-        await asyncio.gather(*(client.state(wait=True) for client in clients))
+        now = combine_states(await asyncio.gather(*(client.state(wait=True) for client in clients)))
+        if has_time and now.replace(progress=before.progress) == before:
+            return CAN_WAIT
+    return None

@@ -197,6 +197,9 @@ def _measure(seen: Snapshot, loadgen: LoadgenState, run: Run, spec: Spec, point:
         return NextStep(activity, [End(EndSignal(point=point, retry=loadgen.retry, span=loadgen.span))])
     if not loadgen.measured:
         return NextStep(activity)
+    if (shown := seen.status.latest) and shown.reason == ProgressReason.MEASURING:
+        # The GPUs idle until the next point starts, so no time goes into writing this one's last step of progress.
+        activity = activity._replace(message=shown.message, point_progress=seen.status.point_progress)
     change = run.endpoint_pods.change if run.endpoint_pods else None
     return NextStep(activity, [Commit(point, _next_number(seen, run), change, assignment.retry)])
 

@@ -72,9 +72,18 @@ class Kube:
         return await self._call("GET", f"/apis/{api_version}/namespaces/{namespace}/{plural}/{name}")
 
     async def find(
-        self, kind: str, namespace: str | None, labels: str = "", fields: str = "", metadata_only: bool = False
+        self,
+        kind: str,
+        namespace: str | None,
+        labels: str = "",
+        fields: str = "",
+        metadata_only: bool = False,
+        not_older_than: int = 0,
     ) -> list[Json]:
+        """List the current resources. If `not_older_than` gives a resource version, a cached list that new will do."""
         query = {"labelSelector": labels, "fieldSelector": fields}
+        if not_older_than:
+            query |= {"resourceVersion": str(not_older_than), "resourceVersionMatch": "NotOlderThan"}
         found = await self._call("GET", _path(kind, namespace), query, accept=METADATA_ONLY if metadata_only else None)
         return [item | {"kind": kind} for item in found["items"] or []]
 
@@ -87,9 +96,10 @@ class Kube:
         except (ApiError, aiohttp.ClientError, TimeoutError):
             return b""
 
-    async def create(self, manifest: Json) -> None:
+    async def create(self, manifest: Json) -> Json:
+        """Create the resource, and return it. A misspelt field is refused, as it would otherwise be dropped."""
         path = _path(manifest["kind"], manifest["metadata"]["namespace"])
-        await self._call("POST", path, {"fieldValidation": "Strict"}, manifest)  # or a misspelt field would be dropped
+        return await self._call("POST", path, {"fieldValidation": "Strict"}, manifest)
 
     async def replace(self, resource: Json) -> None:
         """Replace the resource. This fails with a conflict if it has changed since it was read."""
@@ -103,9 +113,9 @@ class Kube:
             if error.status != 404:
                 raise
 
-    async def write_status(self, resource: Json, status: Json) -> None:
-        """Replace the resource's status. This fails with a conflict if the resource has changed since it was read."""
-        await self._call("PUT", _path_of(resource) + "/status", body=resource | {"status": status})
+    async def write_status(self, resource: Json, status: Json) -> Json:
+        """Replace the status, and return the resource. This fails with a conflict if that changed since it was read."""
+        return await self._call("PUT", _path_of(resource) + "/status", body=resource | {"status": status})
 
     async def _call(
         self, method: str, path: str, query: Json | None = None, body: Json | None = None, accept: str | None = None

@@ -14,15 +14,16 @@ log = logging.getLogger(__name__)
 MAX_EVENT_CHARS = 1024
 
 
-async def publish(kube: Kube, resource: Json, status: BaseStatus, events: list[KubeEvent], now: datetime) -> None:
-    """Write the status, and then post its Events. Raise ApiError if the resource has changed since it was read.
+async def publish(kube: Kube, resource: Json, status: BaseStatus, events: list[KubeEvent], now: datetime) -> Json:
+    """Write the status, post its Events, and return the resource. Raise ApiError if it has changed since it was read.
 
     Callers also publish an unchanged status before they delete anything. The conflict then stops them from deleting
     what another operator has created for a later spec.
     """
-    await kube.write_status(resource, status.to_json())
+    written = await kube.write_status(resource, status.to_json())
     for event in events:
         await _post(kube, Owner.of(resource), event, now)
+    return written
 
 
 async def _post(kube: Kube, owner: Owner, event: KubeEvent, now: datetime) -> None:

@@ -1,4 +1,7 @@
-"""Runs at most one reconcile loop for each resource. A loop lives only while its resource has work left."""
+"""Runs at most one reconcile loop for each resource. A loop lives only while its resource has work left.
+
+The loops take turns for their passes. A pass that can wait, as it would only report progress, gives way to the others.
+"""
 
 import asyncio
 import logging
@@ -8,13 +11,18 @@ from datetime import UTC, datetime
 
 from inferbench_operator.runtime.kube import ApiError
 from inferbench_operator.runtime.metrics import Metrics
-from inferbench_operator.runtime.threads import BUSY_SINCE_S
+from inferbench_operator.runtime.turns import Turns
 from inferbench_operator.timeouts import Timeouts
 
 log = logging.getLogger(__name__)
 
 MAX_SLEEP_S = 300  # the wall clock may be set meanwhile
 MIN_REST_S = 0.5  # after a shorter pause, a pass goes on with the work of the one before
+# This many passes in a row keep the place of the first among those that wait for a turn. They store a point, start the
+# next and report that. Without a limit, a loop that never rests would always go first.
+PASSES_FOR_A_PLACE = 3
+CAN_WAIT = object()  # a pause may return this, and is then repeated while the operator is busy
+MAX_POSTPONEMENT_S = 15
 
 Pause = Callable[[], Awaitable[object]]
 Reconciler = Callable[[str, str], Awaitable[Pause | None]]  # takes a namespace and a name
@@ -32,6 +40,7 @@ class WorkQueue:
         """Create an idle queue. Each loop gets its own reconciler, which can keep state between its passes."""
         self._new_reconciler, self._metrics, self._timeouts = new_reconciler, metrics, timeouts
         self._loops: dict[tuple[str, str], tuple[asyncio.Task[None], asyncio.Event]] = {}
+        self._turns = Turns()
 
     def wake(self, namespace: str, name: str) -> None:
         """Start the resource's loop, or make a running loop do another pass at once."""
@@ -53,14 +62,16 @@ class WorkQueue:
 
     async def _loop(self, namespace: str, name: str, woken: asyncio.Event) -> None:
         reconcile, failures = self._new_reconciler(), 0
-        rested_since_s = -MIN_REST_S
+        waiting_since_s, passes_left, rested_since_s = 0.0, 0, 0.0
         while True:
-            woken.clear()
             began_s = time.monotonic()
-            if began_s - rested_since_s >= MIN_REST_S:
-                BUSY_SINCE_S.set(began_s)
+            if not passes_left or began_s - rested_since_s >= MIN_REST_S:
+                waiting_since_s, passes_left = began_s, PASSES_FOR_A_PLACE
+            passes_left -= 1
             try:
-                async with asyncio.timeout(self._timeouts.pass_s):
+                async with self._turns.take(waiting_since_s), asyncio.timeout(self._timeouts.pass_s):
+                    woken.clear()
+                    began_s = time.monotonic()
                     pause = await reconcile(namespace, name)
             except Exception as error:  # an error must neither end this loop nor affect other resources
                 is_conflict = isinstance(error, ApiError) and error.status == 409
@@ -72,7 +83,7 @@ class WorkQueue:
             self._metrics.observe_pass("success", time.monotonic() - began_s)
             failures, rested_since_s = 0, time.monotonic()
             if pause:
-                waits = [asyncio.ensure_future(pause()), asyncio.ensure_future(woken.wait())]
+                waits = [asyncio.ensure_future(self._rest(pause)), asyncio.ensure_future(woken.wait())]
                 await asyncio.wait(waits, return_when=asyncio.FIRST_COMPLETED)
                 for wait in waits:
                     wait.cancel()
@@ -80,3 +91,9 @@ class WorkQueue:
                 del self._loops[namespace, name]
                 self._metrics.active_loops.dec()
                 return
+
+    async def _rest(self, pause: Pause) -> None:
+        """Pause until the next pass is due. While all turns are taken, repeat a pause whose pass can wait."""
+        latest_s = time.monotonic() + MAX_POSTPONEMENT_S
+        while await pause() is CAN_WAIT and self._turns.are_all_taken and time.monotonic() < latest_s:
+            pass

@@ -77,7 +77,7 @@ async def test_every_pod_gets_the_time_for_which_the_budget_pays_for_all(timed):
 
 @pytest.mark.parametrize("allowed_s", [1, 100])
 async def test_the_operator_wakes_to_end_a_run_at_a_lowered_budget(timed, monkeypatch, allowed_s):
-    async def long_poll(_clients):
+    async def long_poll(*_):
         timed.advance(5)
 
     async def sleep(seconds):

@@ -65,8 +65,9 @@ async def test_pods_are_created_and_deleted_side_by_side(world):
         async def counted(resource):
             under_way.append(resource["kind"])
             peaks[call.__name__] = max(peaks.get(call.__name__, 0), under_way.count("Pod"))
-            await call(resource)
+            reply = await call(resource)
             under_way.remove(resource["kind"])
+            return reply
 
         return counted
 

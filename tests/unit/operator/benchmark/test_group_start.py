@@ -111,7 +111,7 @@ def limit_gpus(world, free, limit):
     async def create_within_quota(resource):
         if resource["kind"] == "Pod" and int(resource["metadata"]["name"][-1]) >= free:
             raise ApiError(403, QUOTA.format("requests.nvidia.com/gpu", limit))
-        await create(resource)
+        return await create(resource)
 
     create, world.create = world.create, create_within_quota
 

@@ -113,7 +113,7 @@ def refuse_statuses(world, error, accepts=lambda status: False):
     async def write_status(resource, status):
         if not accepts(status):
             raise error
-        await write(resource, status)
+        return await write(resource, status)
 
     world.write_status = write_status
 
@@ -137,11 +137,13 @@ async def test_a_status_that_is_too_large_ends_the_run_and_frees_its_gpu(world, 
 async def test_passes_that_keep_failing_free_the_gpu_and_the_run_goes_on_afterwards(world):
     await until_one_point_is_kept(world)
     refuse_statuses(world, ApiError(500, "failed calling webhook"))
+    world.is_measuring_slowly = True  # so that each pass has progress to write
     await operate(world, passes=4)
     assert len(world.all("Pod")) == 2
     await operate(world, passes=3, timeouts=IMPATIENT)
     assert not world.all("Pod")
     del world.write_status
+    world.is_measuring_slowly = False
     await operate(world, passes=40)
     assert (world.resource["status"]["phase"], world.resource["status"]["run"]["attempt"]) == ("Succeeded", 2)
 
