@@ -1,6 +1,8 @@
 PYTHON ?= python3
 BIN := .venv/bin
 INSTALLED := .venv/installed
+# Many build images set this. The tests start hundreds of processes, and each would then compile all that it imports.
+unexport PYTHONDONTWRITEBYTECODE
 
 .PHONY: help demo studies test lint test-unit test-integration test-in-background test-kubernetes test-cluster test-ipv6 test-models test-layouts chaos bench bench-operator format generate lock
 MAKEFLAGS += --no-print-directory
