@@ -9,10 +9,11 @@ from pathlib import Path
 from typing import NamedTuple
 
 import yaml
+from field_docs import add_descriptions
 from pydantic import BaseModel
 
 from inferbench_core.manifest import NAME_RULE
-from inferbench_core.schema import DURATION_PATTERN, Json
+from inferbench_core.schema import DURATION_PATTERN, Json, Model
 from inferbench_core.spec.benchmark_spec import GROUP, KIND, PLURAL, VERSION, Spec
 from inferbench_core.spec.suite_spec import SUITE_KIND, SUITE_PLURAL, SuiteSpec
 from inferbench_core.spec.workload_spec import TOKENS_CEL, TOKENS_CEL_IN_CLASS
@@ -261,6 +262,7 @@ def build_argocd_patch() -> str:
 
 
 def main() -> None:
+    add_descriptions(Model)
     files = {
         f"crds/{kind.plural}.{GROUP}.yaml": f"# {NOTICE}\n"
         + yaml.safe_dump(json.loads(json.dumps(build_crd(kind))), sort_keys=False, width=120)

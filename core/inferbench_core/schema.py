@@ -34,7 +34,6 @@ class Model(BaseModel):
         defer_build=True,
         frozen=True,
         serialize_by_alias=True,
-        use_attribute_docstrings=True,
         validate_by_name=True,
     )
 
