@@ -61,6 +61,7 @@ def test_eight_replicas_start_side_by_side_and_each_is_measured_and_paid_for(nam
         assert result["gpu"][figure] == pytest.approx(sum(each["gpu"][figure] for each in replicas), 0.02)
 
 
+@pytest.mark.slow
 def test_a_group_that_is_only_partly_scheduled_gives_its_gpus_back(namespace, set_timeouts):
     set_timeouts(group_grace_s=5)
     namespace.apply(build_group(5), "too-big")
@@ -97,6 +98,7 @@ def test_a_group_that_is_only_partly_scheduled_gives_its_gpus_back(namespace, se
     assert has_one_let_go()
 
 
+@pytest.mark.slow
 def test_the_scheduler_allocates_each_claim_the_card_that_was_asked_for(cluster, namespace):
     """The first card that each name nearly matches is the wrong one."""
     wanted = {"l4": ("L4", 2), "a100": ("A100-80GB", 3)}

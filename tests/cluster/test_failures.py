@@ -69,6 +69,7 @@ def test_a_llama_server_that_falls_back_to_the_cpu_is_not_valid(default):
     assert [warning["reason"] for warning in status["warnings"]] == ["CpuFallback"]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("reason", "wrapper"),
     [

@@ -65,6 +65,7 @@ def test_a_benchmark_waits_for_a_node_that_does_not_exist_yet(cluster, namespace
     assert (status["phase"], status["environment"]["gpuProduct"], "warnings" in status) == ("Succeeded", product, False)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("exclusive", ["holder", "test"])
 def test_an_exclusive_node_is_shared_with_daemons_only(cluster, namespace, stand_in_exporter, exclusive):
     elsewhere = cluster.restricted_namespace()

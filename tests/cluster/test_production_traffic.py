@@ -102,6 +102,7 @@ def test_two_pods_send_a_mix_in_stages(namespace, prometheus):
     assert_classes_are_published(prometheus, result)
 
 
+@pytest.mark.slow
 def test_the_rows_of_a_log_in_a_config_map_are_held_to_their_classes_slos(namespace, prometheus):
     rows = [f"{200 * number},20,4,short" if number % 3 else f"{200 * number},200,16,long" for number in range(30)]
     namespace.kubectl("create", "configmap", "logs", "--from-literal=day.csv=" + "\n".join(["at,in,out,kind", *rows]))
@@ -123,6 +124,7 @@ def test_the_rows_of_a_log_in_a_config_map_are_held_to_their_classes_slos(namesp
     assert_classes_are_published(prometheus, result)
 
 
+@pytest.mark.slow
 def test_a_benchmark_without_output_tokens_has_its_rate_and_its_cost(namespace, prometheus):
     workload = {"synthetic": {"inputTokens": 32, "batchSize": 3}}
     index = {"name": "index", "api": "embeddings", "workload": workload, "load": {"concurrency": [2], "requests": 20}}

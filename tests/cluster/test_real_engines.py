@@ -73,6 +73,7 @@ def test_the_default_engine_gives_percentiles_goodput_and_gpu_figures(cluster, s
     assert (conditions(status)["Valid"], [each["reason"] for each in status["warnings"]]) == ("False", ["CpuFallback"])
 
 
+@pytest.mark.slow
 def test_vllm_runs_as_several_pods_under_an_arbitrary_uid_in_a_restricted_namespace(restricted, layout):
     fields, requests_by_replica = LAYOUTS[layout]
     # On a CPU, vLLM's blocks hold 128 tokens.

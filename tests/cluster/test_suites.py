@@ -59,6 +59,7 @@ def test_a_suite_with_a_failing_cell_survives_a_restart_and_a_new_value_runs_onl
     assert {values: after[values] for values in before} == before
 
 
+@pytest.mark.slow
 def test_an_absent_gpu_holds_up_no_other_cell_and_is_waited_for_once(namespace):
     matrix = [
         {"name": "gpu", "field": "gpu.model", "values": ["H100", "A30"]},
@@ -75,6 +76,7 @@ def test_an_absent_gpu_holds_up_no_other_cell_and_is_waited_for_once(namespace):
     assert len(uids(suites.cells().values())) == 2
 
 
+@pytest.mark.slow
 def test_a_slowdown_of_a_fifth_fails_the_gate_and_undoing_it_passes(namespace):
     def run_with(step_ms):
         load = scenario(output_tokens=3, concurrency=[1], requests=1)

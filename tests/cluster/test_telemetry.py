@@ -43,6 +43,7 @@ def test_two_benchmarks_on_one_node_each_get_their_own_gpus(namespace, stand_in_
     assert (len(ours), len(theirs), ours & theirs) == (1, 2, set())
 
 
+@pytest.mark.slow
 def test_an_endpoints_pods_are_found_by_their_labels(namespace, stand_in_exporter):
     idle = scenario(rate=[0.001], duration="1h", warmup="0s")
     namespace.apply(simulated(idle, gpu={"model": "A30", "count": 3}), "server")
@@ -73,6 +74,7 @@ def test_with_no_exporter_nvml_is_read_in_the_engines_container(namespace, tmp_p
     assert (gpu["source"], gpu["energyJoules"]) == ("nvml", pytest.approx(8 * (100 + 200 + 300), 0.03))
 
 
+@pytest.mark.slow
 def test_an_engine_with_no_nvml_is_measured_and_the_status_says_why(namespace):
     namespace.apply(simulated(scenario(concurrency=[1], duration="3s"), gpu={}, telemetry={"source": "nvml"}))
     status = namespace.finished()

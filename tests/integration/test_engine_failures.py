@@ -56,6 +56,7 @@ def assert_fails(folder, spec, reason, words, **variables):
     return failure
 
 
+@pytest.mark.slow
 def test_vllm_with_a_config_and_no_weights(tmp_path):
     model = shutil.copytree(CHECKPOINT, tmp_path / "model", ignore=shutil.ignore_patterns("*.safetensors"))
     failure = assert_fails(tmp_path, real("vllm", source=model), "ModelNotFound", "Cannot find any model weights")
@@ -95,6 +96,7 @@ def test_sglang_that_kills_itself_after_an_exception_shows_the_exception(tmp_pat
     assert failure["message"] == "The engine failed: TypeError: must be real number, not dict"
 
 
+@pytest.mark.slow
 def test_sglang_with_a_kv_cache_that_is_smaller_than_a_prompt(tmp_path):
     load = scenario(input_tokens=300, output_tokens=2, concurrency=[1], requests=2)
     spec = real("sglang", load, args=["--max-total-tokens", "200"])
