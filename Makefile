@@ -4,7 +4,7 @@ INSTALLED := .venv/installed
 # Many build images set this. The tests start hundreds of processes, and each would then compile all that it imports.
 unexport PYTHONDONTWRITEBYTECODE
 
-.PHONY: help demo studies test lint test-unit test-integration test-in-background test-kubernetes test-cluster test-ipv6 test-models test-layouts chaos bench bench-operator format generate lock
+.PHONY: help demo studies test test-slow lint test-unit test-integration test-in-background test-kubernetes test-cluster test-ipv6 test-models test-layouts chaos bench bench-operator format generate lock
 MAKEFLAGS += --no-print-directory
 
 help: ## List the targets
@@ -16,14 +16,19 @@ demo: $(INSTALLED) ## Benchmark a real engine on an embedded cluster, then stop 
 studies: $(INSTALLED) ## Rehearse the five studies on the simulator, and write their reports. ARGS=5 does one
 	@$(BIN)/python hack/studies.py $(ARGS)
 
-test: lint ## Run the lint and every tier of tests
-	$(MAKE) test-integration MARKS='not patient'
+test: $(INSTALLED) ## Run the lint and every tier of tests, but for the slow ones
+	$(MAKE) --jobs 3 lint test-cluster test-in-background MARKS='not slow'
+	$(MAKE) test-integration MARKS='not slow and not patient'
 	$(MAKE) test-kubernetes MINORS=$(firstword $(OLDER_MINORS))
-	$(MAKE) --jobs 2 test-cluster test-in-background
+
+test-slow: ## The integration and cluster tests that `make test` leaves out
+	$(MAKE) test-integration MARKS=slow
+	$(MAKE) test-cluster MARKS=slow
 
 # The cluster tests mostly wait. Tests that can wait for the CPU take what they leave, and report when they are done.
 test-in-background:
-	@log=$$(mktemp); chrt --idle 0 $(MAKE) test-unit test-integration MARKS=patient WORKERS=2 >$$log 2>&1; \
+	@log=$$(mktemp); \
+	  chrt --idle 0 sh -c "$(MAKE) test-unit && $(MAKE) test-integration MARKS='not slow and patient' WORKERS=2" >$$log 2>&1; \
 	  status=$$?; cat $$log; rm $$log; exit $$status
 
 lint: $(INSTALLED) ## Style, types, import rules, drift of generated files, and breaking changes
@@ -73,7 +78,7 @@ test-cluster: $(INSTALLED) ## The built image and the chart on the embedded clus
 	$(BIN)/python hack/tools.py s3 ollama
 	$(BIN)/python hack/engines.py --only vllm
 	hack/images release
-	hack/cluster during $(BIN)/pytest -q tests/cluster $(ARGS)
+	hack/cluster during $(BIN)/pytest -q -m '$(MARKS)' tests/cluster $(ARGS)
 
 test-ipv6: $(INSTALLED) ## Real engines and GPU figures on an embedded cluster that has only IPv6; needs root
 	$(BIN)/python hack/tools.py ollama

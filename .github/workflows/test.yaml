@@ -18,3 +18,5 @@ jobs:
       - name: Test
         # The embedded cluster needs root, and sudo would drop this Python from PATH.
         run: sudo env "PATH=$PATH" .ci/run
+      - name: Run the slow tests
+        run: sudo env "PATH=$PATH" make test-slow

@@ -33,7 +33,7 @@ def on_a_claim(namespace, tmp_path):
     return {"url": "pvc://results/runs"}, lambda url: folder_at(tmp_path / url.removeprefix("pvc://results/"))
 
 
-@pytest.mark.parametrize("store", ["on_s3", "on_a_claim"])
+@pytest.mark.parametrize("store", [pytest.param("on_s3", marks=pytest.mark.slow), "on_a_claim"])
 def test_a_run_reads_back_whole_after_its_resource_is_gone(namespace, request, store):
     artifacts, folder_of = request.getfixturevalue(store)
     namespace.create_secret("llm", {"key": "planted-key"})

@@ -52,8 +52,8 @@ def test_each_request_fills_its_nodes_and_no_other(cluster, namespace, paper_nod
     ("model", "node", "product"),
     [
         ("a100-80gb", "gke-a100-80", "A100-80GB"),
-        ("L4", "aws-l4", "L4"),
-        ("MI300X", "mi300x", "AMD_Instinct_MI300X_OAM"),
+        pytest.param("L4", "aws-l4", "L4", marks=pytest.mark.slow),
+        pytest.param("MI300X", "mi300x", "AMD_Instinct_MI300X_OAM", marks=pytest.mark.slow),
     ],
 )
 def test_a_benchmark_waits_for_a_node_that_does_not_exist_yet(cluster, namespace, model, node, product):

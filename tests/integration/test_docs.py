@@ -25,6 +25,8 @@ from support.manual import CHART, PAGES, TUTORIAL, blocks, page_name, spans
 from support.stored import inferbench
 from support.system import CACHE, ROOT, background, eventually, free_port
 
+pytestmark = pytest.mark.patient
+
 STORED = ROOT / "tests/formats/1"
 VARIABLES = {"REGISTRY": "registry.example", "GITHUB_STEP_SUMMARY": "summary.md"}
 IMAGE = "registry.example/inferbench:" + yaml.safe_load((CHART / "Chart.yaml").read_text())["appVersion"]

@@ -243,6 +243,7 @@ def test_an_engine_that_never_gets_ready_is_ended(tmp_path, says, limit, reason)
     assert status(tmp_path)["failure"]["reason"] == reason
 
 
+@pytest.mark.slow
 async def test_fifty_short_points_that_end_with_requests_in_flight_are_each_saved(tmp_path):
     saved = set()
 

@@ -9,6 +9,8 @@ import yaml
 from support.studies import STUDIES
 from support.system import ROOT
 
+pytestmark = pytest.mark.patient
+
 SCRIPT = runpy.run_path(str(ROOT / "hack/studies.py"))
 
 

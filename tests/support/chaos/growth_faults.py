@@ -8,6 +8,7 @@ import psutil
 from support.chaos.faults import FAULTS as PLAIN_FAULTS
 from support.chaos.faults import Fault
 from support.chaos.trial import processes_of
+from support.specs import MODEST_LOADGEN
 from support.stalling import keep_to_one_core, stalling_workers
 
 MOMENTS = ("Starting", "first point")
@@ -50,15 +51,13 @@ def _is_adding_pods(trial):
     return growth.get("wantedPods", growth.get("pods", 1)) > 1
 
 
+GrowthFault = partial(Fault, moments=MOMENTS, spec=MODEST_LOADGEN)  # this spec leaves maxReplicas at its default
 FAULTS = [
-    Fault("loadgen starved", starve, MOMENTS),
-    Fault("added pod deleted", partial(starve_and, delete_added_pod), MOMENTS),
-    Fault("engine evicted while growing", partial(starve_and, INJECTIONS["engine evicted"]), MOMENTS),
-    Fault("suspended while growing", partial(starve_and, INJECTIONS["suspended"]), MOMENTS),
-    Fault(
-        "operator killed while growing",
-        partial(starve_and, INJECTIONS["operator killed"]),
-        MOMENTS,
-        is_cluster_wide=True,
+    GrowthFault("loadgen starved", starve),
+    GrowthFault("added pod deleted", partial(starve_and, delete_added_pod)),
+    GrowthFault("engine evicted while growing", partial(starve_and, INJECTIONS["engine evicted"])),
+    GrowthFault("suspended while growing", partial(starve_and, INJECTIONS["suspended"])),
+    GrowthFault(
+        "operator killed while growing", partial(starve_and, INJECTIONS["operator killed"]), is_cluster_wide=True
     ),
 ]

@@ -28,6 +28,7 @@ MAX_ERROR_RATE = 0.2
 SPEND_TOLERANCE = 0.02
 # A trial cannot know whether the machine, which it shares with the others, held up its load generator.
 BUSY_MACHINE = ("ClientSaturated", "ClockStepped")
+GROWING_SHARE = 0.2  # of the trials may then add pods, as all of them together would make the machine busier still
 PROGRAMS = ("python", "vllm")  # Our own processes have the first name, and the router has the second.
 MOMENTS = ("Pending", "Starting", "first point", "second point", "WritingArtifacts", "Finished")
 
@@ -65,6 +66,8 @@ class Trial:
         spec["engine"] |= layout or {}
         self.falls_back = falls_back or chance.random() < 1 / 3
         self.spec = staged(spec, self.falls_back) | MODEST_LOADGEN | {"slo": chance.choice([MET_SLO, MISSED_SLO])}
+        if chance.random() > GROWING_SHARE:
+            self.spec["loadgen"] = self.spec["loadgen"] | {"maxReplicas": 1}
         self.verdicts = "no verdict"
         self.committed, self.engine_uids, self.flattery = {}, set(), []
         self.lifetimes = Lifetimes(namespace, processes_of)

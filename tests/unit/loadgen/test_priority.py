@@ -14,11 +14,11 @@ pytestmark = pytest.mark.skipif(sys.platform != "linux", reason="only Linux has 
 @pytest.mark.parametrize(("cores", "increase"), [({3}, 19), ({0, 1}, 5)])
 def test_only_a_single_core_gets_the_lowest_priority(monkeypatch, cores, increase):
     monkeypatch.setattr(os, "sched_getaffinity", lambda _: cores)
-    before = os.nice(0)
+    before, policy = os.nice(0), os.sched_getscheduler(0)
     with ThreadPoolExecutor(1, initializer=priority.lower) as background:
         assert background.submit(os.nice, 0).result() == min(before + increase, 19)
-        assert (background.submit(os.sched_getscheduler, 0).result() == os.SCHED_IDLE) == (len(cores) == 1)
-    assert (os.nice(0), os.sched_getscheduler(0)) == (before, os.SCHED_OTHER)
+        assert background.submit(os.sched_getscheduler, 0).result() == (os.SCHED_IDLE if len(cores) == 1 else policy)
+    assert (os.nice(0), os.sched_getscheduler(0)) == (before, policy)
 
 
 @pytest.mark.parametrize(("cores", "expected"), [({3}, ["yield"]), ({0, 1}, [])])
