@@ -52,6 +52,7 @@ from inferbench_loadgen.workloads.volume_files import check_volume_files
 
 DISTRIBUTION = "inference-benchmark-operator"
 ORDER_TRAVEL_NS = 20_000_000  # so that every worker has its order before the start
+MAX_LATE_START_S = 5  # A pod that seems to have started later than this has had its clock set back.
 PROBE = Prompt([{"role": "user", "content": "Hello"}], max_tokens=1)
 # With a lower limit, OpenAI and SGLang refuse a request of the Responses API before it reaches the model.
 RESPONSES_PROBE = PROBE._replace(max_tokens=16)
@@ -162,13 +163,14 @@ class Generator:
                     others.note_sampling()
                 start_ns = others.start_ns if others else start_now
                 is_hopeless, use = await self._send_load(scenario, assignment, recorder, watch, start_ns)
+                self._has_served = watch.has_served
+                await self._confirm_alive(binding, watch)  # at once, as the server may be back when all pods have ended
                 if others:
                     measurement = await run_in_thread(recorder.finish, assignment.slo_of)
                     if whole := await others.wait_for_end(_span_of(measurement) if has_requests(measurement) else None):
                         # The pods are merged as if they had started together, but this one may have been a little late.
-                        await asyncio.sleep((recorder.bounds_ns()[0] + 1000 * whole.end_us - time.time_ns()) / 1e9)
-        self._has_served = watch.has_served
-        await self._confirm_alive(binding, watch)
+                        left_s = (recorder.bounds_ns()[0] + 1000 * whole.end_us - time.time_ns()) / 1e9
+                        await asyncio.sleep(min(left_s, MAX_LATE_START_S))
         await self._confirm_generating(binding, scenario, watch)
         sent = {server.host_and_port: watch.by_address[place].sent for place, server in enumerate(binding.servers)}
         measurement = measurement or await run_in_thread(recorder.finish, assignment.slo_of)

@@ -166,6 +166,7 @@ class ClosedLoop(Pacer):
 
     def __init__(self, config: WorkerConfig, start_ns: int, warmup: Supply, measured: Supply) -> None:
         self._open_by_address = [0] * len(config.addresses)
+        self._last_send_ns = 0
         warmup, measured = (BalancedSupply(each, self._open_by_address) for each in (warmup, measured))
         super().__init__(config, start_ns, warmup, measured)
         for offset_ns in config.first_due_ns or ():
@@ -182,6 +183,7 @@ class ClosedLoop(Pacer):
                 request = self._open_conversation(supply.pop(), now_ns)
                 request.due_ns = due_ns
             if request:
+                self._last_send_ns = now_ns
                 # The first requests are all due at once, so their waiting in line does not count as lag.
                 return self._begin(request, stage, now_ns - due_ns if due_ns > self._warm_ns else 0)
         return None
@@ -194,7 +196,8 @@ class ClosedLoop(Pacer):
         return True
 
     def end(self, request: PlannedRequest, reply: Reply, free_ns: int) -> None:
-        super().end(request, reply, free_ns)
+        # A failure that becomes known late must not end the window before requests that have left since.
+        super().end(request, reply, max(free_ns, self._last_send_ns) if request.is_released else free_ns)
         if not request.is_released and (not request.session or reply.ends_session):
             pause_ns = WARMUP_FAILURE_PAUSE_NS if reply.error and request.stage != "measured" else 0
             self._free_client(request, free_ns + pause_ns)

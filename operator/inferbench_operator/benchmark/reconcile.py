@@ -134,7 +134,8 @@ async def _run_pass(context: Context, memory: Memory, resource: Json) -> Pause |
     if (left_s := budget.find_time_left(seen)) < context.timeouts.recheck_s:  # no deadline keeps a lowered budget
         return lambda: asyncio.sleep(max(left_s, 0.1))
     if (loadgen := seen.loadgen) and loadgen.busy:
-        has_time = left_s > MAX_POSTPONEMENT_S + context.timeouts.recheck_s
+        watches_endpoint = bool(run and run.endpoint_pods)  # only a pass sees its pods come and go
+        has_time = left_s > MAX_POSTPONEMENT_S + context.timeouts.recheck_s and not watches_endpoint
         return lambda: _wait_for_state_change(clients, loadgen, has_time)
     return lambda: asyncio.sleep(context.timeouts.recheck_s)
 

@@ -186,22 +186,28 @@ def _measure(seen: Snapshot, loadgen: LoadgenState, run: Run, spec: Spec, point:
         start = Start(
             assignment.replace(max_row_bytes=row_allowance(seen) // count, max_gpu_samples=samples, pods=count)
         )
-        return NextStep(lifecycle.measuring_activity(point), [] if loadgen.busy else [start])
+        # Pods that are busy with another point must be allowed to finish it.
+        return NextStep(lifecycle.measuring_activity(point), _answer_waiting_pods(loadgen) if loadgen.busy else [start])
     progress = loadgen.progress
     # Progress moves in steps of 10%, because each change is a write to the API server.
     percent = int(progress.share_done * 10) * 10 if progress.stage == "measuring" else None
     activity = lifecycle.measuring_activity(point, progress.stage, percent)
-    if loadgen.awaits_signal:
-        return NextStep(activity, [Release(point)])
-    if loadgen.awaits_end:
-        return NextStep(activity, [End(EndSignal(point=point, retry=loadgen.retry, span=loadgen.span))])
-    if not loadgen.measured:
-        return NextStep(activity)
+    if (answers := _answer_waiting_pods(loadgen)) or not loadgen.measured:
+        return NextStep(activity, answers)
     if (shown := seen.status.latest) and shown.reason == ProgressReason.MEASURING:
         # The GPUs idle until the next point starts, so no time goes into writing this one's last step of progress.
         activity = activity._replace(message=shown.message, point_progress=seen.status.point_progress)
     change = run.endpoint_pods.change if run.endpoint_pods else None
     return NextStep(activity, [Commit(point, _next_number(seen, run), change, assignment.retry)])
+
+
+def _answer_waiting_pods(loadgen: LoadgenState) -> list[Action]:
+    """Return the signal that the pods wait for once all are ready to start their point, or have all sent it."""
+    if loadgen.point and loadgen.awaits_signal:
+        return [Release(loadgen.point)]
+    if loadgen.point and loadgen.awaits_end:
+        return [End(EndSignal(point=loadgen.point, retry=loadgen.retry, span=loadgen.span))]
+    return []
 
 
 def _next_number(seen: Snapshot, run: Run) -> int:

@@ -7,7 +7,7 @@ from dataclasses import dataclass, field
 
 import msgspec
 
-from inferbench_loadgen.timing.pacing import ClosedLoop, OpenLoop
+from inferbench_loadgen.timing.pacing import CLIENT_FAILED, ClosedLoop, OpenLoop
 from inferbench_loadgen.timing.worker_messages import (
     Conversation,
     Reply,
@@ -216,6 +216,15 @@ def test_a_client_that_is_released_early_is_freed_only_once():
     assert pacer.begin_next(103 * MS).lag_ns == 3 * MS
     pacer.end(first, Reply("measured", 0, 100 * MS), 100 * MS)
     assert (pacer.begin_next(200 * MS), pacer.in_flight["measured"]) == (None, 1)
+
+
+def test_a_failure_that_is_decoded_late_ends_the_window_after_the_last_send():
+    pacer = ClosedLoop(drive(1000, 0, first_due_ns=[0]), 0, Supply([]), Supply([0] * 3))
+    first = pacer.begin_next(0)
+    pacer.release(first, 100 * MS)
+    pacer.begin_next(103 * MS)
+    pacer.end(first, Reply("measured", 0, 100 * MS, error=CLIENT_FAILED), 100 * MS)
+    assert (pacer.stopped_early, pacer.window.end_ns) == (True, 103 * MS)
 
 
 def test_neither_a_session_nor_an_open_loop_releases_a_request_early():

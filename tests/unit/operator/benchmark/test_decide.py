@@ -86,6 +86,13 @@ def test_pods_move_on_together(states, expected):
     assert [type(action) for action in decide(healthy(loadgen=combine_states(states))).actions] == expected
 
 
+@pytest.mark.parametrize("state", [ARMED, SENT])
+def test_pods_finish_their_point_although_an_earlier_one_must_be_measured_again(state):
+    later = FIRST.replace(concurrency=2)
+    expected = End(EndSignal(point=later)) if state.sent else Release(later)
+    assert decide(healthy(loadgen=combine_states([state.replace(point=later)] * 2))).actions == [expected]
+
+
 def test_the_pods_are_told_the_measured_period_of_all_that_had_requests():
     spans = [None, Span(start_us=20, end_us=900), Span(start_us=10, end_us=500)]
     seen = healthy(loadgen=combine_states([SENT.replace(span=span) for span in spans]))
