@@ -6,7 +6,7 @@ from pathlib import Path
 
 import pytest
 
-from support.kube import Cluster
+from support.kube import Cluster, NamespaceWithoutGrowth
 from support.s3 import serving_s3
 from support.system import CACHE, ROOT
 
@@ -65,7 +65,7 @@ def set_timeouts(operator_namespace):
 
 @pytest.fixture
 def namespace(cluster):
-    return cluster.restricted_namespace()
+    return NamespaceWithoutGrowth(cluster, cluster.restricted_namespace().name)
 
 
 @pytest.fixture

@@ -29,6 +29,12 @@ pytestmark = pytest.mark.skipif(
 
 
 @pytest.fixture
+def namespace(cluster):
+    """The CRD of 0.1.0 has no `loadgen.maxReplicas`."""
+    return cluster.restricted_namespace()
+
+
+@pytest.fixture
 def upgrade(cluster, operator_namespace):
     """Install 0.1.0 in the operator's place, and give the function that upgrades it as docs/how-to/install.md says."""
 

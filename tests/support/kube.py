@@ -1,6 +1,7 @@
 """A real API server, used as a person would (kubectl) and polled cheaply (HTTP)."""
 
 import contextlib
+import copy
 import json
 import ssl
 import subprocess
@@ -145,6 +146,22 @@ class Namespace:
 
     def until_no_pods(self, name="test"):
         eventually(lambda: not self.children("pods", name=name) and not self.children("jobs", name=name))
+
+
+class NamespaceWithoutGrowth(Namespace):
+    """Its load generators keep their size, unless a spec sets `maxReplicas`.
+
+    A busy machine can saturate any point. Growth would then repeat requests, log lines and pods that a test counts.
+    """
+
+    def apply(self, spec, *arguments, **options):
+        loadgen = copy.deepcopy(spec.get("loadgen", {}))
+        loadgen.setdefault("maxReplicas", loadgen.get("replicas", 1))
+        pod = loadgen.setdefault("podTemplate", {}).setdefault("spec", {})
+        (container,) = pod.setdefault("containers", [{"name": "loadgen"}])
+        limits = container.setdefault("resources", {}).setdefault("limits", {})
+        limits.setdefault("cpu", "1900m")  # A second process needs a second whole core.
+        return super().apply(spec | {"loadgen": loadgen}, *arguments, **options)
 
 
 class Suites(Namespace):
