@@ -42,7 +42,7 @@ class Scene:
         self.loop = clients.Clients(config, create_pacer(config, time.time_ns(), Supply(), supply))
         self.loop._gatherer._weights, self.loop._gatherer._draw = [gathering.MAX_WEIGHT], lambda: 0.5
         self.loop.step()
-        (self.client,) = self.loop._by_fd.values()
+        (self.client,) = self.loop._pool.by_fd.values()
         self.server, _ = listener.accept()
         self.server.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
         self.server.setblocking(False)
@@ -97,7 +97,7 @@ def scene(request, tmp_path, monkeypatch):
         scene = Scene(listener, tls, ca_file)
         with scene.server:
             yield scene
-        for client in list(scene.loop._by_fd.values()):
+        for client in list(scene.loop._pool.by_fd.values()):
             client.connection.socket.close()
 
 

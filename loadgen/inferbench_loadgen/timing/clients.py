@@ -20,23 +20,22 @@ It gives these guarantees:
 - If this machine lacks a file, a port or memory for a request, the failure has the kind CLIENT_FAILED.
 
 The loop never builds a request or counts tokens: the parent process does both. `pacing` and `sessions` decide when a
-request is due, `stream` decodes a reply, and `worker` calls `step` and passes the replies on. The classes of a mix
-share the connections, and each address has its own.
+request is due, `connection_pool` keeps the connections, `stream` decodes a reply, and `worker` calls `step` and passes
+the replies on.
 """
 
 import math
 import select
-import ssl
 import time
 from collections import deque
 from operator import attrgetter
 
 from inferbench_loadgen.apis import CODECS
 from inferbench_loadgen.timing.client_state import Client, LastRead
-from inferbench_loadgen.timing.connection import Connection, TlsConnection
+from inferbench_loadgen.timing.connection import Connection
+from inferbench_loadgen.timing.connection_pool import ConnectionPool
 from inferbench_loadgen.timing.gathering import Gatherer, Work, find_next_sweep_ns
 from inferbench_loadgen.timing.pacing import CLIENT_FAILED, Pacer
-from inferbench_loadgen.timing.poller import Poller
 from inferbench_loadgen.timing.sessions import PlannedRequest
 from inferbench_loadgen.timing.socket_errors import classify_error
 from inferbench_loadgen.timing.stream import Stream
@@ -72,16 +71,9 @@ class Clients:
         self.replies: list[Reply] = []
         self.stamp_balance = 0  # negative if most reads come without the kernel's timestamp
         self._config = config
-        has_tls = any(address.tls_name for address in config.addresses)
-        self._tls = ssl.create_default_context(cafile=config.ca_file) if has_tls else None
-        self._by_fd: dict[int, Client] = {}
-        # Each address has a stack of idle connections, so that those that are not needed stay unused.
-        self._idle: list[dict[Client, None]] = [{} for _ in config.addresses]
-        self._opening: list[set[Client]] = [set() for _ in config.addresses]
+        self._pool = ConnectionPool(config)
         rate_per_address = config.rate / len(config.addresses)
         self._spares = 0 if config.first_due_ns else MIN_SPARES + math.ceil(rate_per_address * SPARE_S)
-        self._poller = Poller()
-        self._urgent = Poller()  # also watches the connections that are read first
         self._backlog: list[Client] = []  # the clients that have data to read
         self._gatherer = Gatherer(len(config.routes))
         self._token_reads = self._sweep_ns = 0
@@ -101,10 +93,11 @@ class Clients:
     def pre_open(self) -> None:
         """Open connections before the clock starts. If that fails, each request will try again and report the error."""
         give_up_ns = time.time_ns() + PRE_OPEN_NS
-        clients_per_address = math.ceil(len(self._config.first_due_ns or ()) / len(self._idle))
-        for address in range(len(self._idle)):
-            self._open_spares(address, clients_per_address or self._spares)
-        while any(self._opening) and time.time_ns() < give_up_ns:
+        address_count = len(self._config.addresses)
+        clients_per_address = math.ceil(len(self._config.first_due_ns or ()) / address_count)
+        for address in range(address_count):
+            self._pool.open_spares(address, clients_per_address or self._spares)
+        while self._pool.is_opening_spares and time.time_ns() < give_up_ns:
             self._poll(POLL_NS)
 
     def step(self) -> None:
@@ -126,7 +119,7 @@ class Clients:
         None of this needs an exact time, so requests that fall due meanwhile are sent first.
         """
         streams_by_class = [0] * len(self._config.routes)
-        for count, client in enumerate(list(self._by_fd.values()), 1):
+        for count, client in enumerate(list(self._pool.by_fd.values()), 1):
             if not count % CHECKS_PER_SEND:
                 self.send_due()
             if not (request := client.request):
@@ -140,14 +133,14 @@ class Clients:
             elif client.holds_large_body:
                 client.release_body()
         self.replies += self.pacer.give_up_unsent(now_ns)
-        for address in range(len(self._idle)):
-            self._open_spares(address, self._spares)
+        for address in range(len(self._config.addresses)):
+            self._pool.open_spares(address, self._spares)
         if self.stamp_balance > 0:  # without the kernel's timestamps, a reply's end cannot be timed after the event
             self._gatherer.pressure.update(
-                Work(now_ns, self._poller.idle_ns, self._token_reads, self._gatherer.saved_reads)
+                Work(now_ns, self._pool.poller.idle_ns, self._token_reads, self._gatherer.saved_reads)
             )
         if self._gatherer.update_weights(streams_by_class):
-            for client in self._by_fd.values():
+            for client in self._pool.by_fd.values():
                 client.is_plain = False
 
     def count_overdue(self, now_ns: int) -> list[int]:
@@ -157,7 +150,7 @@ class Clients:
         """
         overdue = [0] * len(self._config.routes)
         if any(route.ttft_limit_ns or route.e2e_limit_ns for route in self._config.routes):
-            for client in self._by_fd.values():
+            for client in self._pool.by_fd.values():
                 if not (request := client.request) or request.stage != "measured":
                     continue
                 if request.route.is_overdue(now_ns - request.due_ns, client.awaits_first_token):
@@ -166,68 +159,47 @@ class Clients:
 
     def _begin(self, request: PlannedRequest, deadline_ns: int) -> None:
         address = request.conversation.address
-        if idle := self._idle[address]:
-            client, _ = idle.popitem()
-            client.request, client.deadline_ns, client.on_kept_connection, client.resent = (
-                request,
-                deadline_ns,
-                True,
-                False,
-            )
+        if client := self._pool.take_idle(address):
+            client.request, client.deadline_ns = request, deadline_ns
+            client.on_kept_connection, client.resent = True, False
             assert client.connection
             self._write(client, client.connection)
         else:
             self._connect(Client(address, request=request, deadline_ns=deadline_ns))
-        if len(idle) < self._spares:
-            self._open_spares(address, min(self._spares, len(idle) + len(self._opening[address]) + 1))
-
-    def _open_spares(self, address: int, wanted: int) -> None:
-        for _ in range(wanted - len(self._idle[address]) - len(self._opening[address])):
-            self._opening[address].add(client := Client(address))
-            self._connect(client)
+        if self._spares:
+            self._pool.open_spares(address, self._spares, most_new=1)
 
     def _connect(self, client: Client) -> None:
-        address = self._config.addresses[client.address]
         try:
-            if self._tls and address.tls_name:
-                client.connection = TlsConnection(address.host, address.port, self._tls, address.tls_name)
-            else:
-                client.connection = Connection(address.host, address.port)
-            self._poller.register(client.connection.fd, select.POLLIN | select.POLLOUT)
+            self._pool.connect(client)
         except OSError as error:
-            if client.connection:
-                client.connection.socket.close()
-                client.connection = None
             self._drop(client, *classify_error(error, "ConnectFailed"))
-            return
-        client.watches_writes = True
-        self._by_fd[client.connection.fd] = client
 
     def _poll(self, timeout_ns: int) -> None:
-        by_fd = self._by_fd
+        by_fd, poller, urgent_poller = self._pool.by_fd, self._pool.poller, self._pool.urgent_poller
         # A loop that is behind with its sends has no time to wait, and must still get on with its reads.
         until_ns = time.time_ns() + timeout_ns if timeout_ns else math.inf
         has_time = False
         if self._backlog:  # a first token must be read before the second one replaces its timestamp
-            waiting = [by_fd[fd] for fd, _ in self._urgent.poll(0)]
-            self._read(waiting, max(self._poller.unread_since_ns, self._urgent.unread_since_ns))
+            waiting = [by_fd[fd] for fd, _ in urgent_poller.poll(0)]
+            self._read(waiting, max(poller.unread_since_ns, urgent_poller.unread_since_ns))
         else:
             if self._unswept or self._undecoded:
                 timeout_ns = 0
             if len(by_fd) > MANY_CONNECTIONS and self.stamp_balance > 0:
                 is_crowded = len(by_fd) > 2 * MANY_CONNECTIONS and self._gatherer.pressure.is_on
-                events = self._poller.poll_in_batches(POLL_NS if is_crowded else BATCH_POLL_NS, timeout_ns)
+                events = poller.poll_in_batches(POLL_NS if is_crowded else BATCH_POLL_NS, timeout_ns)
             else:
-                events = self._poller.poll(timeout_ns)
+                events = poller.poll(timeout_ns)
             self._backlog = [by_fd[fd] for fd, event in events if event != select.POLLOUT]
             if len(events) > READS_PER_STEP:  # a reply that may have ended comes first, as a request may wait for it
                 self._backlog.sort(key=attrgetter("is_plain"), reverse=True)
             for client in [by_fd[fd] for fd, event in events if event & select.POLLOUT]:
                 self._on_writable(client)
-            self._sweep(self._poller.unread_since_ns)
+            self._sweep(poller.unread_since_ns)
             has_time = not self.is_in_burst
         first = self._backlog[:READS_PER_STEP]
-        del self._backlog[: self._read(first, self._poller.unread_since_ns, ENDS_PER_STEP, until_ns)]
+        del self._backlog[: self._read(first, poller.unread_since_ns, ENDS_PER_STEP, until_ns)]
         if self._undecoded and (has_time or time.time_ns() - self._undecoded[0].stamp_ns > MAX_UNDECODED_NS):
             self._decode_last_reads()
 
@@ -235,7 +207,7 @@ class Clients:
         """Add some gathered streams to the backlog, once it is time to read them all."""
         if not self._unswept and now_ns >= self._sweep_ns:
             self._sweep_ns = find_next_sweep_ns(now_ns, self.pacer.window)
-            self._unswept = [each for each in self._by_fd.values() if each.is_gathered]
+            self._unswept = [each for each in self._pool.by_fd.values() if each.is_gathered]
         if self._unswept:
             count = SWEPT_PER_POLL + len(self._backlog) // 8  # so that it ends even if the worker is never idle
             self._backlog += [each for each in self._unswept[-count:] if each.is_gathered]
@@ -278,9 +250,7 @@ class Clients:
         assert client.request
         if not self.is_in_burst or connection.unsent or not self.pacer.release(client.request, free_ns):
             return False
-        self._set_urgency(client, False)
-        self._by_fd[connection.fd] = successor = client.hand_over_connection()
-        self._idle[client.address][successor] = None
+        self._pool.free_connection(client)
         return True
 
     def _decode_last_reads(self) -> None:
@@ -313,17 +283,17 @@ class Clients:
             client.is_plain = bool(stream.chunk_ns)
         if stream.complete:
             if not stream.reusable or (connection and connection.unsent):
-                self._close(client)
+                self._pool.close(client)
             reply = self._end(client, stream)
             if reading and self._gatherer.learn(reading, stream, reply):
                 self._sweep_ns = 0
-        self._set_urgency(client, not stream.complete and (client.awaits_first_token or stream.stamps.weight > 1))
+        self._pool.set_urgency(client, not stream.complete and (client.awaits_first_token or stream.stamps.weight > 1))
 
     def _plan(self, client: Client, read_bytes: int, read_chunks: int) -> None:
         """Choose when to read a stream next."""
         reading, stream = client.reading, client.stream
         assert reading and stream
-        reading.read_ns = now_ns = self._poller.unread_since_ns  # it is sure to be before the read
+        reading.read_ns = now_ns = self._pool.poller.unread_since_ns  # it is sure to be before the read
         client.set_mark(self._gatherer.plan(reading, stream, read_bytes, read_chunks, now_ns))
 
     def _on_writable(self, client: Client) -> None:
@@ -337,9 +307,8 @@ class Clients:
 
     def _write(self, client: Client, connection: Connection) -> None:
         """Send the client's request once its connection is ready, or make a spare connection idle."""
-        if connection.ready and client in self._opening[client.address]:
-            self._opening[client.address].remove(client)
-            self._idle[client.address][client] = None
+        if connection.ready and self._pool.is_opening_spare(client):
+            self._pool.make_idle(client)
         elif connection.ready and (request := client.request) and not client.stream:
             try:
                 sent_ns = connection.send(*request.encode())
@@ -352,11 +321,8 @@ class Clients:
             if route.streamed:
                 client.reading = self._gatherer.begin(turn.class_index, turn.forced_tokens, client.deadline_ns)
             client.awaits_first_token, client.is_plain = True, False
-            self._set_urgency(client, True)
-        wants_writes = bool(connection.unsent) or not connection.connected
-        if wants_writes != client.watches_writes:
-            client.watches_writes = wants_writes
-            self._poller.modify(connection.fd, select.POLLIN | (select.POLLOUT if wants_writes else 0))
+            self._pool.set_urgency(client, True)
+        self._pool.watch_writes_if_needed(client, connection)
 
     def _on_disconnect(self, client: Client, error: OSError) -> None:
         """Fail the request, or send it again if the server closed an idle connection just as it left."""
@@ -369,7 +335,7 @@ class Clients:
             and client.on_kept_connection
             and client.connection.left_request_unread()
         ):
-            self._close(client)
+            self._pool.close(client)
             if client.stream:
                 client.stream.reply()  # this frees the stream's parser
             self._connect(Client(client.address, request=client.request, deadline_ns=client.deadline_ns, resent=True))
@@ -378,30 +344,12 @@ class Clients:
 
     def _drop(self, client: Client, kind: str, message: str) -> None:
         """Close the connection. A request that was on it fails, and is never sent again."""
-        self._close(client)
+        self._pool.close(client)
         if client.request:
             now_ns = time.time_ns()
             stream = client.stream or Stream(client.request.stage, now_ns, CODECS[client.request.route.api])
             stream.abort(kind if client.stream or kind == CLIENT_FAILED else "ConnectFailed", message, now_ns)
             self._end(client, stream)
-
-    def _set_urgency(self, client: Client, is_urgent: bool) -> None:
-        if client.connection and is_urgent != client.is_urgent:
-            client.is_urgent = is_urgent
-            if is_urgent:
-                self._urgent.register(client.connection.fd, select.POLLIN)
-            else:
-                self._urgent.unregister(client.connection.fd)
-
-    def _close(self, client: Client) -> None:
-        self._idle[client.address].pop(client, None)
-        self._opening[client.address].discard(client)
-        if connection := client.connection:
-            self._set_urgency(client, False)
-            self._poller.unregister(connection.fd)
-            del self._by_fd[connection.fd]
-            connection.socket.close()
-            client.connection = None
 
     def _end(self, client: Client, stream: Stream) -> Reply:
         if client.reading:
@@ -414,5 +362,5 @@ class Clients:
         self.replies.append(reply)
         self.pacer.end(request, reply, stream.last_read_ns)
         if client.connection:
-            self._idle[client.address][client] = None
+            self._pool.make_idle(client)
         return reply
