@@ -6,13 +6,15 @@ import contextlib
 import httpx
 import pytest
 
+from inferbench_core.failures.errors import RunError
 from inferbench_core.measurement.encoding import decode
 from inferbench_core.measurement.merging import merge
-from inferbench_core.measurement.protocol import LoadgenState, combine_states
+from inferbench_core.measurement.protocol import Assignment, LoadgenState, Target, combine_states
 from inferbench_core.planning.points import resolve
 from inferbench_core.spec.validation import parse_spec
 from inferbench_core.telemetry.engine_use import count_whole_point, list_unread_replicas
-from inferbench_loadgen.generator import Generator
+from inferbench_loadgen import generator
+from inferbench_loadgen.generator import Generator, OtherPods, start_now
 from inferbench_loadgen.service import Service, serve
 from support.driving import against
 from support.server import answer_at_once, serving
@@ -163,6 +165,36 @@ async def test_the_first_pod_samples_from_before_any_pod_starts_until_the_last_o
     whole = merge(parts)
     assert (list_unread_replicas(whole), count_whole_point([whole], "output_tokens")) == ([], 4)
     assert any(parts[0].window_us < sample.at_us <= whole.window_us for sample in whole.telemetry.samples)
+
+
+async def measure_beside_other_pods(url, wait_for_end):
+    spec = resolve(parse_spec(against(url, scenario(concurrency=[1], requests=1, warmup="0s"))))
+    with contextlib.closing(Generator("test", spec)) as pod:
+        await pod.prepare()
+        await pod.bind(Target(url=url))
+        async with asyncio.timeout(120):
+            return await pod.measure(Assignment.model_validate(POINT), OtherPods(lambda: None, start_now, wait_for_end))
+
+
+async def test_a_pod_finds_a_dead_server_before_it_waits_for_the_others():
+    async def die(call):
+        server.close()
+        call.writer.transport.abort()
+
+    async def wait_for_end(span):
+        pytest.fail("the server could be back by the time that the other pods have ended")
+
+    async with serving(die) as server:
+        with pytest.raises(RunError, match="does not answer"):
+            await measure_beside_other_pods(server.url, wait_for_end)
+
+
+async def test_a_pod_whose_clock_was_set_back_does_not_wait_for_it_to_catch_up(server, monkeypatch):
+    async def end_a_day_later(span):
+        return span.replace(end_us=86_400 * 10**6)
+
+    monkeypatch.setattr(generator, "MAX_LATE_START_S", 0)
+    assert (await measure_beside_other_pods(server.url, end_a_day_later)).totals.succeeded == 1
 
 
 async def test_a_pod_that_is_scraped_stays_for_its_last_scrape(api):

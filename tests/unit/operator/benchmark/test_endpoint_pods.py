@@ -2,9 +2,14 @@
 
 from datetime import timedelta
 
+import httpx
 import pytest
 
+from inferbench_operator.benchmark.observe import Context, Memory
+from inferbench_operator.benchmark.reconcile import reconcile
+from inferbench_operator.manifests.pod_parts import Image
 from inferbench_operator.runtime.kube import ApiError
+from inferbench_operator.runtime.work_queue import CAN_WAIT
 from inferbench_storage import config_maps
 from support.pipeline import NOW
 from support.snapshots import running
@@ -82,6 +87,15 @@ async def test_a_saturated_point_is_not_tried_again_on_pods_that_have_changed_si
     world.endpoint_pods = [server(1), server(3)]
     await operate(world, passes=30)
     assert (changes(world), world.status.run.attempt) == ([None, None], 2)
+
+
+async def test_no_pass_is_put_off_while_the_endpoints_pods_are_watched(world):
+    reach(world, **SELECTOR)
+    world.is_measuring_slowly = True
+    await until(world, lambda: any(each.state.busy for each in world.loadgens.values()))
+    async with httpx.AsyncClient(transport=httpx.MockTransport(world.serve)) as http:
+        pause = await reconcile(Context(world, http, Image("inferbench"), ()), Memory(), "team", "test")
+        assert await pause() is not CAN_WAIT
 
 
 async def test_a_kind_that_the_operator_may_not_read_fails_the_run_before_any_pod_starts(world):
