@@ -6,7 +6,7 @@ import pytest
 
 from integration.control_plane import Operator, control_plane
 from integration.pod_runner import PodRunner
-from support.kube import OURS
+from support.kube import OURS, NamespaceWithoutGrowth
 from support.s3 import serving_s3
 from support.system import CACHE, ROOT
 
@@ -64,7 +64,7 @@ def pod_runner(cluster, tmp_path_factory):
 
 @pytest.fixture
 def namespace(cluster, operator, pod_runner):
-    namespace = cluster.restricted_namespace()
+    namespace = NamespaceWithoutGrowth(cluster, cluster.restricted_namespace().name)
     log_start = operator.log.stat().st_size
     yield namespace
     for plural in OURS:
