@@ -100,6 +100,7 @@ def _list_extras(result: Result) -> Json:
 
     found = {
         "inputs_per_second": result.throughput.inputs_per_second,
+        "itl_share": result.itl_share,
         "recovery_seconds": result.recovery_seconds,
         "classes": [{"name": part.class_name} | describe(part) for part in list_classes(result)] or None,
         "stages": [{"request_rate": part.stage_rate} | describe(part) for part in list_stages(result)] or None,

@@ -1,11 +1,12 @@
 """`--format llm-d`. Every report here is read by the package of the format's makers, which refuses unknown fields."""
 
+import json
 from dataclasses import replace
 
 import pytest
 from llmd_benchmark_report import yaml_str_to_benchmark_report
 
-from inferbench_cli.formats import llmd
+from inferbench_cli.formats import llmd, vllm
 from inferbench_cli.report.setups import make_setups
 from inferbench_cli.report.tables.table import describe_flags
 from inferbench_core.measurement.records import Imported
@@ -215,6 +216,7 @@ def test_an_itl_from_a_share_of_the_requests_says_so():
     made = point()
     sampled = entry("a", made.replace(totals=made.totals.replace(timed_gaps=30, untimed_gaps=370)))
     assert ["itl-sampled" in each["run"]["keywords"] for each in export(sampled, entry("b", made))] == [True, False]
+    assert json.loads(vllm.render(study(sampled)))["itl_share"] == 0.075
     (setup,) = make_setups(study(sampled))
     assert "ITL from 7%" in describe_flags(setup.points[0], is_mixed=False)
 
