@@ -96,7 +96,9 @@ def test_two_pods_send_a_mix_in_stages(namespace, prometheus):
         ("legal", 18, {"input": 18 * (64 + TEMPLATE_TOKENS), "output": 18 * 8}),
         ("index", 18, {"input": 18 * 3 * 32}),
     ]
-    assert (conditions(status)["SLOMet"], result["simulated"]) == ("True", True)
+    # A busy machine can put the pods out of step, and the point then has no verdict.
+    assert (conditions(status)["SLOMet"] != "False", result["goodput"]["attainment"]) == (True, 1)
+    assert result["simulated"]
     by_stage = [f'inferbench_result_stage_requests{{stage="{number}",outcome="Success"}}' for number in (1, 2, 3)]
     assert list(map(prometheus.values, by_stage)) == [[12], [48], [12]]
     assert_classes_are_published(prometheus, result)

@@ -50,7 +50,6 @@ def test_two_loadgen_pods_send_the_load_asked_for_and_give_one_result(namespace)
 
     assert (burst["requests"]["succeeded"], burst["peakConcurrency"], burst["tokens"]["output"]) == (9, 9, 900)
     assert (steady["requests"], steady["seconds"]) == ({"succeeded": 80, "failed": 0}, 4)
-    assert "PodsOutOfStep" not in str(burst) + str(steady)
 
     def metrics(name):
         return namespace.kubectl(

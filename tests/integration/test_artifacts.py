@@ -19,7 +19,7 @@ def artifacts(namespace, s3):
     return {"url": f"s3://bucket/{namespace.name}", "envFromSecret": "s3"}
 
 
-def test_two_pods_and_two_attempts_give_one_whole_folder_that_outlives_the_resource_as_a_baseline(namespace, artifacts):
+def test_two_pods_and_two_attempts_give_one_whole_folder(namespace, artifacts):
     points = scenario(concurrency=[2], requests=6), scenario("long", concurrency=[2], duration="2s", warmup="0s")
     namespace.apply(simulated(*points, artifacts=artifacts, loadgen={"replicas": 2}))
     namespace.until(lambda status: status["progress"] == "1/2")
@@ -27,18 +27,25 @@ def test_two_pods_and_two_attempts_give_one_whole_folder_that_outlives_the_resou
     namespace.until_no_pods()
     namespace.apply(simulated(*points, artifacts=artifacts, loadgen={"replicas": 2}))
     status = namespace.finished()
-    namespace.kubectl("delete", "ibench/test")
     assert status["run"]["attempt"] == 2
     assert_whole(folder_at(status["artifacts"]["url"]), status)
 
+
+def test_a_folder_outlives_its_resource_as_a_baseline(namespace, artifacts):
+    # A baseline must be valid, and a busy machine can put several pods out of step.
+    point = scenario(concurrency=[2], requests=6)
+    namespace.apply(simulated(point, artifacts=artifacts))
+    status = namespace.finished()
+    namespace.kubectl("delete", "ibench/test")
+
     gate = {"baseline": {"from": f"{artifacts['url']}/test"}, "require": ["NoRegression"], "artifacts": artifacts}
-    namespace.apply(simulated(*points, args=["--step-ms", "100"], **gate), "slower")
+    namespace.apply(simulated(point, args=["--step-ms", "100"], **gate), "slower")
     verdict = condition(namespace.finished("slower"), "NoRegression")
     assert (verdict["reason"], f"run {status['run']['id']} of test" in verdict["message"]) == ("Regressed", True)
 
     namespace.until_no_pods("slower")
     gate["baseline"] |= {"tolerance": 0.99, "metrics": ["throughput.requestsPerSecond"]}
-    namespace.apply(simulated(*points, args=["--step-ms", "100"], **gate), "slower")
+    namespace.apply(simulated(point, args=["--step-ms", "100"], **gate), "slower")
     assert conditions(namespace.finished("slower"))["NoRegression"] == "True"
 
 
