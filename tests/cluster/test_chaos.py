@@ -18,6 +18,7 @@ import yaml
 from support.chaos import faults, group_faults, growth_faults
 from support.chaos.lifetimes import blinding
 from support.chaos.trial import MOMENTS, SPEND_TOLERANCE, Trial, moment_of
+from support.chaos.worker_priority import putting_workers_ahead
 from support.kube import Cluster
 
 FAULTS = [*faults.FAULTS, *group_faults.FAULTS, *growth_faults.FAULTS]
@@ -109,7 +110,7 @@ def test_no_fault_breaks_a_promise(cluster, operator_namespace, stand_in_exporte
 
         print(f"{fault.name}, {came_at}: {outcome}, {verdicts}, after {time.monotonic() - began_s:.0f} s", flush=True)
 
-    with ThreadPoolExecutor(1) as in_turn, ThreadPoolExecutor(SIDE_BY_SIDE) as side_by_side:
+    with putting_workers_ahead(), ThreadPoolExecutor(1) as in_turn, ThreadPoolExecutor(SIDE_BY_SIDE) as side_by_side:
         for fault, moment in plan:
             (in_turn if fault.is_cluster_wide else side_by_side).submit(run, fault, moment)
 

@@ -44,12 +44,12 @@ def background(log, *command, **options):
         process.wait()
 
 
-def eventually(condition, explain=lambda: "", patience_s=180):
+def eventually(condition, explain=lambda: "", patience_s=180, pause_s=0.1):
     """The condition's first true value. The patience only keeps a broken test from hanging."""
     deadline = time.monotonic() + patience_s
     while not (value := condition()):
         assert time.monotonic() < deadline, f"gave up waiting: {explain()}"
-        time.sleep(0.1)
+        time.sleep(pause_s)
     return value
 
 

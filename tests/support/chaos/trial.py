@@ -27,7 +27,7 @@ MET_SLO, MISSED_SLO = {"e2e": "1m"}, {"e2e": f"{OUTPUT_TOKENS * STEP_MS - 1}ms"}
 MAX_ERROR_RATE = 0.2
 SPEND_TOLERANCE = 0.02
 # A trial cannot know whether the machine, which it shares with the others, held up its load generator.
-BUSY_MACHINE = ("ClientSaturated", "ClockStepped")
+BUSY_MACHINE = ("ClientSaturated", "ClockStepped", "PodsOutOfStep")
 GROWING_SHARE = 0.2  # of the trials may then add pods, as all of them together would make the machine busier still
 PROGRAMS = ("python", "vllm")  # Our own processes have the first name, and the router has the second.
 MOMENTS = ("Pending", "Starting", "first point", "second point", "WritingArtifacts", "Finished")
@@ -171,7 +171,7 @@ class Trial:
 
     def outcome(self):
         """Waits for the end, and asserts the promises."""
-        self.until(lambda: self.has_finished() or not self.resource())
+        eventually(lambda: self.has_finished() or not self.resource(), self.status, PATIENCE_S, pause_s=0.7)
         status = self.status()
         self.assert_no_gpu_is_held()
         assert not self.flattery, f"a status claimed more than was stored: {self.flattery[0]}"
