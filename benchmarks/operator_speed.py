@@ -13,7 +13,7 @@ import click
 
 from inferbench_core.schema import Json
 from inferbench_storage import config_maps
-from support.kube import Cluster, Namespace
+from support.kube import Cluster, Namespace, NamespaceWithoutGrowth
 from support.real_router import ROUTER
 from support.specs import scenario, simulated
 from support.system import ROOT, eventually
@@ -45,7 +45,7 @@ def watch_engines(namespace: Namespace, name: str, count: int) -> Moments:
     query = {"watch": "1", "labelSelector": f"inferbench.dev/benchmark={name},inferbench.dev/role=engine"}
 
     def watch() -> None:
-        with namespace.cluster.http.stream("GET", namespace.path("pods"), params=query) as events:
+        with namespace.cluster.http.stream("GET", namespace.path("pods"), params=query, timeout=None) as events:
             for event in map(json.loads, events.iter_lines()):
                 if event["object"]["spec"]["containers"][0]["name"] == "router":
                     continue
@@ -67,7 +67,7 @@ def measure_idle_seconds(namespace: Namespace, name: str, layout: Json) -> dict[
     count = layout.get("replicas", 1)
     moments = watch_engines(namespace, name, count)
     namespace.apply(SPEC | {"engine": SPEC["engine"] | layout}, name)
-    eventually(lambda: len(moments.freed) == count)
+    eventually(lambda: len(moments.freed) == count, lambda: json.dumps(namespace.status(name), indent=2))
     status = namespace.finished(name)
     assert (status["phase"], status["run"]["attempt"]) == ("Succeeded", 1), status
     namespace.until_no_pods(name)
@@ -100,7 +100,9 @@ def print_idle_seconds(namespace: Namespace, runs: int) -> None:
 @click.option("--runs", type=click.IntRange(1), default=5, show_default=True)
 def main(runs: int) -> None:
     cluster = Cluster(os.environ["KUBECONFIG"])
-    namespace, operator = cluster.restricted_namespace(), cluster.restricted_namespace()
+    # The engines share the load generator's cores, and a point that is measured again would count as a long gap.
+    namespace = NamespaceWithoutGrowth(cluster, cluster.restricted_namespace().name)
+    operator = cluster.restricted_namespace()
     release = ("inferbench", "--namespace", operator.name, "--wait")
     image = "image.repository=localhost/inferbench,image.tag=dev"
     cluster.run("helm", "install", *release, ROOT / "charts/inferbench", "--set", image, "--take-ownership")
