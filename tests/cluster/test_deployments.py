@@ -33,6 +33,7 @@ def read_ready_time(pod):
     return next(each["lastTransitionTime"] for each in pod["status"]["conditions"] if each["type"] == "Ready")
 
 
+@pytest.mark.slow
 def test_eight_replicas_start_side_by_side_and_each_is_measured_and_paid_for(namespace, eight_a30s, stand_in_exporter):
     # In a closed loop a replica that gets less CPU would finish fewer. These requests overlap, so the power is steady.
     load = scenario(output_tokens=60, rate=[8], arrivals="constant", duration="15s", warmup="4s")

@@ -76,6 +76,7 @@ def list_warnings(status):
     return {each["reason"] for part in (status, *status["results"]) for each in part.get("warnings", [])}
 
 
+@pytest.mark.slow
 @pytest.mark.usefixtures("server")
 def test_a_deployment_is_waited_for_and_each_of_its_pods_is_accounted_for(namespace):
     namespace.apply(build_spec("http://llm", STEADY, perPod=True), "per-pod")

@@ -7,7 +7,7 @@ import pytest
 
 from inferbench_operator.manifests.pod_parts import RESTRICTED
 from support.failures import HARMLESS, LINES, SGLANG_WRAPPER, TGI_WRAPPER, TRITON_WRAPPER, VLLM_WRAPPER
-from support.kube import Namespace, conditions, measuring
+from support.kube import NamespaceWithoutGrowth, conditions, measuring
 from support.specs import MODEL, MODEST_LOADGEN, scenario, simulated
 
 OWN_IMAGE = "localhost/inferbench:dev"
@@ -17,7 +17,7 @@ KEY = {"name": "llm", "key": "key"}
 @pytest.fixture
 def default(cluster):
     """It has the claims, and admits an image that runs as root."""
-    return Namespace(cluster, "default")
+    return NamespaceWithoutGrowth(cluster, "default")
 
 
 def llama(source="smollm2.gguf", **engine):
@@ -120,6 +120,7 @@ def test_the_pods_own_failures(cluster):
             assert (failure["reason"], words in failure["message"]) == (reason, True), failure
 
 
+@pytest.mark.slow
 def test_keys_reach_both_pods_by_reference_and_never_the_status(namespace):
     namespace.kubectl("create", "secret", "generic", "llm", "--from-literal=key=hunter2", "--from-literal=own=hunter3")
     endless = scenario("endless", concurrency=[2], duration="1h", warmup="0s")

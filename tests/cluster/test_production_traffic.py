@@ -70,6 +70,7 @@ def assert_classes_are_published(prometheus, result):
         }
 
 
+@pytest.mark.slow
 def test_two_pods_send_a_mix_in_stages(namespace, prometheus):
     mix = [
         {"name": "chat", "weight": 2, "workload": {"synthetic": {"inputTokens": 16, "outputTokens": 4}}},

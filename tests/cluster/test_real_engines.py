@@ -6,7 +6,7 @@ import pytest
 import yaml
 
 from inferbench_operator.manifests.pod_parts import RESTRICTED
-from support.kube import Namespace, conditions
+from support.kube import NamespaceWithoutGrowth, conditions
 from support.real_engines import TEMPLATE_TOKENS
 from support.real_router import ROUTER
 from support.specs import MODEST_LOADGEN, scenario
@@ -53,7 +53,7 @@ def finished(namespace):
 
 @pytest.mark.every_ip_family
 def test_the_default_engine_gives_percentiles_goodput_and_gpu_figures(cluster, stand_in_exporter):
-    default = Namespace(cluster, "default")
+    default = NamespaceWithoutGrowth(cluster, "default")
     load = scenario(input_tokens=32, output_tokens=16, concurrency=[2], requests=24, warmup="1s")
     assert "type" not in DEMO["engine"]
     default.apply(DEMO | {"gpu": {"model": "A10G"}, "scenarios": [load], "slo": {"ttft": "1m"}})

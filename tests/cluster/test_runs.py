@@ -5,7 +5,7 @@ import re
 import pytest
 import yaml
 
-from support.kube import Namespace, conditions, measuring, reason, uids
+from support.kube import NamespaceWithoutGrowth, conditions, measuring, reason, uids
 from support.specs import dataset, reaching, scenario, simulated
 from support.system import ROOT, eventually
 
@@ -16,7 +16,7 @@ def endless(concurrency):
 
 @pytest.mark.every_ip_family
 def test_the_demo_measures_llama_server(cluster):
-    namespace = Namespace(cluster, "default")  # the claims are there
+    namespace = NamespaceWithoutGrowth(cluster, "default")  # the claims are there
     spec = yaml.safe_load((ROOT / "examples/demo.yaml").read_text())["spec"]
     namespace.apply(spec | {"scenarios": [scenario(input_tokens=32, output_tokens=8, concurrency=[1, 2], requests=4)]})
     status = namespace.finished()
@@ -39,6 +39,7 @@ def test_the_demo_measures_llama_server(cluster):
     eventually(lambda: not namespace.children("configmaps"))
 
 
+@pytest.mark.slow
 def test_two_loadgen_pods_send_the_load_asked_for_and_give_one_result(namespace):
     rows = "".join(f'{{"prompt": "row {number}"}}\n' for number in range(100))
     namespace.kubectl("create", "configmap", "data", f"--from-literal=rows.jsonl={rows}")
@@ -61,7 +62,7 @@ def test_two_loadgen_pods_send_the_load_asked_for_and_give_one_result(namespace)
 
 
 def test_a_dataset_on_a_claim_and_a_key_in_a_secret_reach_the_pod(cluster):
-    namespace = Namespace(cluster, "default")
+    namespace = NamespaceWithoutGrowth(cluster, "default")
     namespace.kubectl("delete", "secret/llm", "--ignore-not-found")
     namespace.kubectl("create", "secret", "generic", "llm", "--from-literal=key=sk-planted")
     # The key is read first, so a complaint about the file's content shows that both arrived.
@@ -96,6 +97,7 @@ def test_a_benchmark_waits_for_the_gpu_that_another_holds(namespace):
     assert "NoGpuTelemetry" in [warning["reason"] for warning in status["results"][0]["warnings"]]
 
 
+@pytest.mark.slow
 def test_killing_the_operator_during_a_point_loses_and_repeats_nothing(namespace, operator_namespace):
     # The last scenario keeps the load generator's pod, and so its log.
     namespace.apply(simulated(scenario(output_tokens=50, concurrency=[4, 1, 3], requests=6), endless(2)))

@@ -19,6 +19,7 @@ def is_spend_final(cells):
     return not any(each["status"]["run"]["meter"].get("holds") for each in cells.values())
 
 
+@pytest.mark.slow
 def test_a_suite_with_a_failing_cell_survives_a_restart_and_a_new_value_runs_only_its_cells(
     namespace, operator_namespace
 ):

@@ -63,10 +63,12 @@ def test_vllm_with_a_config_and_no_weights(tmp_path):
     assert "in _prepare_weights" in failure["logTail"]  # the traceback of the error, and not only of its wrapper
 
 
+@pytest.mark.slow
 def test_vllm_with_a_bad_flag(tmp_path):
     assert_fails(tmp_path, real("vllm", args=["--no-such-flag"]), "BadArgument", "--no-such-flag")
 
 
+@pytest.mark.slow
 def test_vllm_with_a_longer_context_than_the_models(tmp_path):
     assert_fails(tmp_path, real("vllm", maxModelLen=100_000), "ContextAboveModelLimit", "100000")
 
@@ -89,6 +91,7 @@ def test_vllm_that_dies_in_a_run_shows_its_exception_and_keeps_only_whole_points
     assert [result["scenario"] for result in status(tmp_path)["results"]] == ["whole"]
 
 
+@pytest.mark.slow
 def test_sglang_that_kills_itself_after_an_exception_shows_the_exception(tmp_path):
     hooks = [{"name": "faulty", "target_modules": ["model.norm"], "hook_factory": "math:sqrt", "config": {}}]
     failure = failure_of(tmp_path, real("sglang", args=["--forward-hooks", json.dumps(hooks)]))

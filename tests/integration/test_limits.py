@@ -2,6 +2,8 @@
 
 import json
 
+import pytest
+
 from inferbench_core.status import size_limits
 from integration.pod_runner import HELD
 from support.kube import conditions, reason
@@ -68,6 +70,7 @@ def test_bad_resources_hold_no_pod_and_stall_no_other(namespace):
         namespace.until_no_pods(name)
 
 
+@pytest.mark.slow
 def test_a_status_that_etcd_refuses_all_the_same_leaves_no_pod(namespace, operator):
     namespace.apply(ENDLESS | {"engine": {"type": "simulator", **HELD}})
     namespace.pod("engine")

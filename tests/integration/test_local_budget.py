@@ -13,7 +13,7 @@ from support.system import background, eventually
 BUDGET_S = 20
 
 
-@pytest.mark.parametrize("number", [signal.SIGKILL, signal.SIGSTOP])
+@pytest.mark.parametrize("number", [signal.SIGKILL, pytest.param(signal.SIGSTOP, marks=pytest.mark.slow)])
 def test_the_engine_ends_and_is_paid_for_when_the_command_is_killed_or_stopped(tmp_path, number):
     endless = scenario(concurrency=[1], requests=100_000)
     spec = simulated(endless, cost={"perHour": 3600}, budget={"cost": BUDGET_S})  # so that a second costs 1

@@ -158,7 +158,7 @@ def test_a_point_that_ends_while_the_operator_is_dead_is_kept(namespace, operato
     assert status["results"][1]["requests"]["succeeded"] == decode(held).totals.succeeded
 
 
-@pytest.mark.parametrize("role", ["engine", "loadgen"])
+@pytest.mark.parametrize("role", ["engine", pytest.param("loadgen", marks=pytest.mark.slow)])
 def test_a_lost_pod_starts_another_attempt_that_keeps_the_finished_points(namespace, role):
     namespace.apply(simulated(TWO_POINTS))
     namespace.until(lambda status: status["progress"] == "1/2")
@@ -229,6 +229,7 @@ def test_a_bad_row_fails_before_an_engine_is_made(namespace, tmp_path):
     assert "rows.csv" in status["message"] and "line 3" in status["message"]
 
 
+@pytest.mark.slow
 def test_three_pods_share_each_load_and_go_on_when_one_is_lost(namespace):
     closed = scenario("closed", concurrency=[1, 4], requests=9)
     namespace.apply(simulated(closed, scenario("open", rate=[20], duration="3s", warmup="0s"), loadgen={"replicas": 3}))
@@ -295,6 +296,7 @@ def test_an_endpoint_that_does_not_answer_fails_the_run(namespace):
     assert (status["failure"]["reason"], status["run"]["attempt"]) == ("Unreachable", 1)
 
 
+@pytest.mark.slow
 def test_a_run_goes_on_with_its_points_when_its_endpoint_comes_back(namespace, tmp_path):
     port, log = free_port(), tmp_path / "log"
     server = (sys.executable, "-m", "inferbench_simulator", "engine", "--model", MODEL["name"], "--port", port)

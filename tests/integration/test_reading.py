@@ -85,6 +85,7 @@ def test_a_benchmark_is_watched_reported_and_scored_as_the_operator_would(namesp
     assert "test is not valid" in inferbench("report", "ibench/test", *there).stderr
 
 
+@pytest.mark.slow
 def test_a_suite_gives_its_cells_and_its_artifacts_give_the_same(namespace, there, s3, monkeypatch):
     namespace.create_secret("s3", s3)
     template = simulated(QUICK, artifacts={"url": f"s3://bucket/{namespace.name}", "envFromSecret": "s3"})

@@ -1,5 +1,7 @@
 """Schedules, suspension and baselines, with the operator on a real API server."""
 
+import pytest
+
 from integration.pod_runner import HELD
 from support.kube import condition, conditions, reason, uids
 from support.specs import scenario, simulated
@@ -23,6 +25,7 @@ def test_missed_slots_start_one_run_that_keeps_the_last_verdict_and_is_held_agai
     assert f"from run {first['run']['id']}" in condition(second, "NoRegression")["message"]
 
 
+@pytest.mark.slow
 def test_suspending_frees_the_pods_and_resuming_measures_only_what_is_left(namespace):
     spec = simulated(scenario(concurrency=[1, 2], duration="2s", warmup="0s"), retries=0)
     namespace.apply(spec)
@@ -39,6 +42,7 @@ def test_suspending_frees_the_pods_and_resuming_measures_only_what_is_left(names
     assert committed.items() < uids(namespace.children("configmaps", "measurement")).items()
 
 
+@pytest.mark.slow
 def test_another_benchmark_is_unknown_while_missing_awaited_while_it_runs_and_then_kept(namespace):
     spec = simulated(QUICK, baseline={"from": "ibench/stable", **LENIENT}, require=["NoRegression"])
     namespace.apply(spec)

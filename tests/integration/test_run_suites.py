@@ -118,6 +118,7 @@ def test_last_passed_catches_a_slower_engine_and_never_takes_it_as_the_baseline(
     assert len(status_of(tmp_path, "a")["history"]) == 2
 
 
+@pytest.mark.slow
 def test_artifacts_on_a_claim_outlive_the_folder_and_serve_as_a_baseline(tmp_path, engine):
     claim, options = tmp_path / "claim", ("--claim", f"kept={tmp_path / 'claim'}")
     spec = gated(engine, "pvc://kept/runs", artifacts={"url": "pvc://kept/runs"})
@@ -143,6 +144,7 @@ def test_artifacts_on_a_claim_outlive_the_folder_and_serve_as_a_baseline(tmp_pat
     assert (run(tmp_path, spec, *options).returncode, conditions(status(tmp_path))["NoRegression"]) == (1, "False")
 
 
+@pytest.mark.slow
 def test_a_rehearsal_tunes_within_its_budget_and_goes_on_with_more(tmp_path):
     load = {"search": {"max": 100, "precision": 0.1}, "duration": "8s"}
     workload = {"synthetic": {"inputTokens": 16, "outputTokens": 16}}

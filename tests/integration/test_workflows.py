@@ -117,6 +117,7 @@ def test_the_regression_gate_needs_nothing_but_a_checkout(tmp_path, base_has_gat
     assert (tmp_path / "summary.md").read_text() == posted
 
 
+@pytest.mark.slow
 def test_a_job_with_a_cluster_gets_before_and_after_from_the_stored_baseline(namespace):
     lenient = {"tolerance": 0.99, "metrics": ["throughput.requestsPerSecond"]}
     spec = simulated(scenario(concurrency=[1], requests=3), baseline=lenient, require=["NoRegression"])
