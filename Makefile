@@ -43,7 +43,7 @@ lint: $(INSTALLED) ## Style, types, import rules, drift of generated files, and 
 test-unit: $(INSTALLED) ## Pure logic
 	$(BIN)/pytest -q -n 2 tests/unit $(ARGS)
 
-# Side by side only where load generators can be put ahead of the rest; see tests/integration/priority.
+# Side by side only where load generators can be put ahead of the rest; see tests/integration/busy_machine.
 WORKERS = $(shell chrt --rr 1 true 2>/dev/null && echo 3 || echo 0)
 test-integration: $(INSTALLED) ## Real processes and sockets, and a real API server; needs Linux, and root only to install system packages
 	$(BIN)/python hack/tools.py kubernetes llama ollama s3 gitops

@@ -4,18 +4,31 @@ import os
 
 import pytest
 
+from inferbench_core.checks import load_checks
 from integration.control_plane import Operator, control_plane
 from integration.pod_runner import PodRunner
 from support.kube import OURS, NamespaceWithoutGrowth
 from support.s3 import serving_s3
 from support.system import CACHE, ROOT
 
+# This outlasts a pause of a shared machine, but not the stalls that tests stage. The unit tests check the real value.
+LAG_TOLERANCE_US = 20_000
+
 
 @pytest.fixture(scope="session", autouse=True)
 def environment_of_children():
     with pytest.MonkeyPatch.context() as patch:
         patch.setenv("HF_HUB_OFFLINE", "1")  # tests invent model names
-        patch.setenv("PYTHONPATH", str(ROOT / "tests/integration/priority"), prepend=os.pathsep)
+        patch.setenv("PYTHONPATH", str(ROOT / "tests/integration/busy_machine"), prepend=os.pathsep)
+        patch.setenv("TEST_LAG_TOLERANCE_US", str(LAG_TOLERANCE_US))
+        yield
+
+
+@pytest.fixture(scope="module", autouse=True)
+def lag_tolerance():
+    """A test that scores a result itself must judge it as its children do."""
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(load_checks, "LAG_TOLERANCE_US", LAG_TOLERANCE_US)
         yield
 
 

@@ -11,6 +11,8 @@ import yaml
 from support.kube import Cluster
 from support.system import CACHE, ROOT, background, eventually, free_port
 
+INHERITED_VARIABLES = ("PATH", "PYTHONPATH", "TEST_LAG_TOLERANCE_US")
+
 
 def write_kubeconfig(path, port, token):
     server = {"server": f"https://127.0.0.1:{port}", "certificate-authority": str(path.with_name("ca.pem"))}
@@ -75,7 +77,8 @@ class Operator:
     def __init__(self, cluster):
         token = cluster.kubectl("create", "token", "inferbench", "--duration", "2h").stdout
         kubeconfig = write_kubeconfig(cluster.kubeconfig.with_name("operator.yaml"), cluster.http.base_url.port, token)
-        self.environment = {"PATH": os.environ["PATH"], "KUBECONFIG": str(kubeconfig)}
+        inherited = {name: os.environ[name] for name in INHERITED_VARIABLES if name in os.environ}
+        self.environment = inherited | {"KUBECONFIG": str(kubeconfig)}
         self.log = kubeconfig.with_name("operator.log")
         self.stack = contextlib.ExitStack()
 
