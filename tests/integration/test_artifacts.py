@@ -23,9 +23,9 @@ def test_two_pods_and_two_attempts_give_one_whole_folder(namespace, artifacts):
     points = scenario(concurrency=[2], requests=6), scenario("long", concurrency=[2], duration="2s", warmup="0s")
     namespace.apply(simulated(*points, artifacts=artifacts, loadgen={"replicas": 2}))
     namespace.until(lambda status: status["progress"] == "1/2")
-    namespace.apply(simulated(*points, artifacts=artifacts, loadgen={"replicas": 2}, suspend=True))
+    namespace.set_suspended(True)
     namespace.until_no_pods()
-    namespace.apply(simulated(*points, artifacts=artifacts, loadgen={"replicas": 2}))
+    namespace.set_suspended(False)
     status = namespace.finished()
     assert status["run"]["attempt"] == 2
     assert_whole(folder_at(status["artifacts"]["url"]), status)

@@ -27,16 +27,15 @@ def test_missed_slots_start_one_run_that_keeps_the_last_verdict_and_is_held_agai
 
 @pytest.mark.slow
 def test_suspending_frees_the_pods_and_resuming_measures_only_what_is_left(namespace):
-    spec = simulated(scenario(concurrency=[1, 2], duration="2s", warmup="0s"), retries=0)
-    namespace.apply(spec)
+    namespace.apply(simulated(scenario(concurrency=[1, 2], duration="2s", warmup="0s"), retries=0))
     namespace.until(lambda status: status["progress"] == "1/2")
-    namespace.apply(spec | {"suspend": True})
+    namespace.set_suspended(True)
     status = namespace.until(lambda status: status["phase"] == "Suspended")
     namespace.until_no_pods()
     committed = uids(namespace.children("configmaps", "measurement"))
     assert (len(committed), len(status["results"]), "Reconciling" in conditions(status)) == (1, 1, False)
 
-    namespace.apply(spec)
+    namespace.set_suspended(False)
     status = namespace.finished()
     assert (status["phase"], status["progress"], "disruptions" in status["run"]) == ("Succeeded", "2/2", False)
     assert committed.items() < uids(namespace.children("configmaps", "measurement")).items()

@@ -88,6 +88,11 @@ class Namespace:
         resource = json.dumps(manifest(spec, name) | {"kind": self.kind})
         return self.kubectl("apply", "-f", "-", *arguments, stdin=resource, **options)
 
+    def set_suspended(self, is_suspended, name="test"):
+        """This is a single request. On a busy machine, `apply` can take longer than the point that it should stop."""
+        patch, headers = {"spec": {"suspend": is_suspended}}, {"Content-Type": "application/merge-patch+json"}
+        self.cluster.http.patch(self.path(self.plural, name), json=patch, headers=headers).raise_for_status()
+
     @property
     def suites(self):
         return Suites(self.cluster, self.name)
