@@ -13,7 +13,7 @@ from kubernetes import client
 from inferbench_cli.doctor import reader
 from integration.pod_runner import HOLD
 from support.dra_devices import device, resource_slice
-from support.kube import manifest
+from support.kube import MERGE, manifest
 from support.layouts_to_build import LAYOUTS
 from support.nodes import discovered
 from support.specs import MODEL, dataset, deployed_by, on_gpu, scenario, simulated, with_template
@@ -21,7 +21,6 @@ from support.stored import inferbench
 from support.suites import axis, suite, suite_manifest
 from support.system import eventually, free_port
 
-MERGE = {"Content-Type": "application/merge-patch+json"}
 SECRET_VALUE = "hf_never_to_be_seen"
 TOKEN = {"tokenSecret": {"name": "hub", "key": "token"}}
 

@@ -12,7 +12,7 @@ from integration.control_plane import write_kubeconfig
 from integration.pod_runner import HOLD
 from support.engines import plain
 from support.exports import LAYOUTS, container_of, objects_of, templates_of
-from support.kube import Namespace
+from support.kube import MERGE, Namespace
 from support.system import CACHE, background, eventually, free_port
 
 KEY = {"Authorization": "Bearer key"}
@@ -90,8 +90,8 @@ def running_replica(namespace, template, address, port, folder):
     with background(folder / f"{address}.log", sys.executable, "-m", "inferbench_simulator", "engine", *flags):
         eventually(lambda: answers(f"http://{address}:{port}/health"))
         http.post(namespace.path("pods"), json=pod).raise_for_status()
-        path, headers = namespace.path("pods", name), {"Content-Type": "application/merge-patch+json"}
-        http.patch(f"{path}/status", json={"status": status}, headers=headers).raise_for_status()
+        path = namespace.path("pods", name)
+        http.patch(f"{path}/status", json={"status": status}, headers=MERGE).raise_for_status()
         yield
         http.delete(path).raise_for_status()
         http.delete(path, params={"gracePeriodSeconds": 0})

@@ -6,7 +6,7 @@ import pytest
 
 from inferbench_core.status import size_limits
 from integration.pod_runner import HELD
-from support.kube import conditions, reason
+from support.kube import MERGE, conditions, reason
 from support.largest import largest_status, largest_suite_status, padded, with_note, with_note_in_template
 from support.specs import scenario, simulated
 from support.suites import axis, suite
@@ -18,8 +18,8 @@ MAX_ANNOTATION_BYTES = 256 << 10
 
 
 def patch(namespace, change, name="test", part=""):
-    path, headers = namespace.path(namespace.plural, name) + part, {"Content-Type": "application/merge-patch+json"}
-    return namespace.cluster.http.patch(path, content=json.dumps(change), headers=headers)
+    path = namespace.path(namespace.plural, name) + part
+    return namespace.cluster.http.patch(path, content=json.dumps(change), headers=MERGE)
 
 
 def test_etcd_holds_the_largest_status_beside_the_largest_spec_and_annotations(namespace, operator):

@@ -90,8 +90,8 @@ class Namespace:
 
     def set_suspended(self, is_suspended, name="test"):
         """This is a single request. On a busy machine, `apply` can take longer than the point that it should stop."""
-        patch, headers = {"spec": {"suspend": is_suspended}}, {"Content-Type": "application/merge-patch+json"}
-        self.cluster.http.patch(self.path(self.plural, name), json=patch, headers=headers).raise_for_status()
+        patch = {"spec": {"suspend": is_suspended}}
+        self.cluster.http.patch(self.path(self.plural, name), json=patch, headers=MERGE).raise_for_status()
 
     @property
     def suites(self):
